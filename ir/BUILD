@@ -1,0 +1,98 @@
+# The vocabulary that the compiler and the runtime share: types, tensors, graphs and plans.
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+cc_library(
+    name = "status",
+    hdrs = ["status.h"],
+    deps = ["//third_party:abseil"],
+)
+
+# Depends on nothing, so that kernels may use it.
+cc_library(
+    name = "scalar",
+    srcs = [
+        "dtype.cc",
+        "scalar_op.cc",
+    ],
+    hdrs = [
+        "dtype.h",
+        "scalar_op.h",
+    ],
+)
+
+cc_library(
+    name = "tensor",
+    srcs = [
+        "dim.cc",
+        "dim_parse.cc",
+        "quote.cc",
+        "shape.cc",
+        "signature.cc",
+        "tensor.cc",
+    ],
+    hdrs = [
+        "dim.h",
+        "quote.h",
+        "shape.h",
+        "signature.h",
+        "tensor.h",
+    ],
+    deps = [
+        ":scalar",
+        ":status",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "graph",
+    srcs = [
+        "attributes.cc",
+        "constant.cc",
+        "graph.cc",
+        "op.cc",
+        "op_types.cc",
+        "op_types.h",
+        "window.cc",
+    ],
+    hdrs = [
+        "attributes.h",
+        "constant.h",
+        "graph.h",
+        "op.h",
+        "window.h",
+    ],
+    deps = [
+        ":scalar",
+        ":status",
+        ":tensor",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "builder",
+    srcs = ["builder.cc"],
+    hdrs = ["builder.h"],
+    deps = [
+        ":graph",
+        ":status",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "plan",
+    hdrs = [
+        "plan.h",
+        "target.h",
+    ],
+    deps = [
+        ":graph",
+        ":tensor",
+        "//third_party:abseil",
+    ],
+)

@@ -1,0 +1,172 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+#include <functional>
+#include <queue>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "ir/status.h"
+
+namespace thimble {
+namespace {
+
+bool HasSymbols(const Attributes& attributes) {
+  return std::ranges::any_of(attributes, [](const Attributes::Entry& entry) {
+    const Shape* dims = std::get_if<Shape>(&entry.second);
+    return dims != nullptr && !IsStatic(*dims);
+  });
+}
+
+// The work for one element of the result, without an epilogue.
+Dim FlopsPerElement(const Graph& graph, const Node& node) {
+  const auto shape = [&](int input) -> absl::Span<const Dim> {
+    return graph.shape(node.inputs[input]);
+  };
+  switch (node.op) {
+    case Op::kMap:
+      return std::ssize(node.attributes.GetProgram("program").code);
+    case Op::kReduce:
+      return ElementCount(Permute(graph.shape(node.inputs[0]), node.attributes.GetInts("axes")));
+    case Op::kScan:
+      return 1;
+    case Op::kMatMul:
+      return 2 * shape(0).back();
+    case Op::kConv:
+      return 2 * ElementCount(shape(1).subspan(1));
+    case Op::kPool:
+      return ElementCount(node.attributes.GetInts("window"));
+    case Op::kSoftmax:
+    case Op::kNorm:
+      return 5;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+ValueId Graph::AddInput(std::string name, TensorType type) {
+  const auto id = static_cast<ValueId>(values_.size());
+  values_.push_back({.type = std::move(type), .names = {{name}}});
+  inputs_.push_back({std::move(name), id});
+  return id;
+}
+
+absl::StatusOr<ValueId> Graph::AddNode(Node node) {
+  std::vector<TensorType> types;
+  bool is_constant = !HasSymbols(node.attributes);
+  for (const ValueId input : node.inputs) {
+    if (Index(input) >= values_.size())
+      return Invalid(Name(node.op), ": an input is not in the graph");
+    types.push_back(type(input));
+    is_constant = is_constant && value(input).is_constant;
+  }
+  ASSIGN_OR_RETURN(TensorType result, InferType(node.op, types, node.attributes));
+  const auto id = static_cast<ValueId>(values_.size());
+  values_.push_back({std::move(result), static_cast<NodeId>(nodes_.size()), is_constant});
+  node.outputs = {id};
+  nodes_.push_back(std::move(node));
+  return id;
+}
+
+void Graph::CopyNode(const Graph& source, const Node& node, std::vector<ValueId>& mapped) {
+  const auto id = static_cast<NodeId>(nodes_.size());
+  Node& copy = nodes_.emplace_back(node);
+  bool is_constant = !HasSymbols(node.attributes);
+  for (ValueId& input : copy.inputs) {
+    input = mapped[Index(input)];
+    is_constant = is_constant && value(input).is_constant;
+  }
+  for (ValueId& before : copy.after) before = mapped[Index(before)];
+  for (ValueId& output : copy.outputs) {
+    const Value& original = source.value(output);
+    output = mapped[Index(output)] = static_cast<ValueId>(values_.size());
+    values_.push_back({original.type, id, is_constant, original.names});
+  }
+}
+
+const Node* Graph::producer(ValueId id) const {
+  const NodeId producer = value(id).producer;
+  return producer == kNoNode ? nullptr : &node(producer);
+}
+
+Signature Graph::signature() const {
+  Signature signature = {.requirements = requirements};
+  for (const Port& port : inputs_) signature.inputs.push_back({port.name, type(port.value)});
+  for (const Port& port : outputs) signature.outputs.push_back({port.name, type(port.value)});
+  return signature;
+}
+
+std::vector<NodeId> Ancestors(const Graph& graph, absl::Span<const ValueId> roots) {
+  struct Entry {
+    int waiting_for = 0;
+    std::vector<NodeId> users;
+  };
+  // A map, so that the cost follows the nodes reached and not the size of the graph.
+  absl::flat_hash_map<NodeId, Entry> reached;
+  std::vector<NodeId> pending;
+  const auto reach = [&](ValueId value) {
+    const NodeId producer = graph.value(value).producer;
+    if (producer != kNoNode && reached.try_emplace(producer).second) pending.push_back(producer);
+    return producer;
+  };
+  for (const ValueId root : roots) reach(root);
+
+  std::priority_queue<NodeId, std::vector<NodeId>, std::greater<>> ready;
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    for (const auto* edges : {&graph.node(id).inputs, &graph.node(id).after}) {
+      for (const ValueId value : *edges) {
+        const NodeId producer = reach(value);
+        if (producer == kNoNode) continue;
+        reached[producer].users.push_back(id);
+        ++reached[id].waiting_for;
+      }
+    }
+    if (reached[id].waiting_for == 0) ready.push(id);
+  }
+
+  std::vector<NodeId> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top());
+    ready.pop();
+    for (const NodeId user : reached[order.back()].users) {
+      if (--reached[user].waiting_for == 0) ready.push(user);
+    }
+  }
+  return order;
+}
+
+Graph Reorder(const Graph& graph, absl::Span<const NodeId> order) {
+  Graph result;
+  result.requirements = graph.requirements;
+  result.weights_read = graph.weights_read;
+  std::vector<ValueId> mapped(graph.value_count(), kNoValue);
+  for (const Port& input : graph.inputs()) {
+    const ValueId copy = result.AddInput(input.name, graph.type(input.value));
+    result.value(copy).names = graph.value(input.value).names;
+    mapped[Index(input.value)] = copy;
+  }
+  for (const NodeId id : order) result.CopyNode(graph, graph.node(id), mapped);
+  for (const Port& output : graph.outputs) {
+    result.outputs.push_back({output.name, mapped[Index(output.value)]});
+  }
+  return result;
+}
+
+Dim FlopCount(const Graph& graph, const Node& node) {
+  const Shape& result = graph.shape(node.output());
+  if (node.op == Op::kAttention) {
+    const Shape& k = graph.shape(node.inputs[1]);
+    return 2 * result[0] * result[1] * result[2] * k[1] * (k[3] + result[3]);
+  }
+  Dim per_element = FlopsPerElement(graph, node);
+  if (node.attributes.Has("epilogue")) {
+    per_element = per_element + std::ssize(node.attributes.GetProgram("epilogue").code);
+  }
+  return per_element * ElementCount(result);
+}
+
+}  // namespace thimble

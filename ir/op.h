@@ -1,0 +1,122 @@
+// The op table: every op, its attributes and its type rule.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/attributes.h"
+#include "ir/shape.h"
+
+namespace thimble {
+
+// Each op is shown as `(inputs) {attributes}`, with `?` after what may be left out. Axes are never
+// negative. An operand "broadcasts" to a shape if it has rank 0, or has that shape's rank with each
+// size equal to the shape's or the number 1.
+//
+// An `epilogue` is a scalar program applied to each element of the op's result, which is its input
+// 0. Its other inputs are further inputs of the node, after the op's own, and broadcast to the
+// result. It keeps the result's type.
+enum class Op : uint8_t {
+  // () {value}
+  kConstant,
+  // () {values}: an i64 vector that holds sizes.
+  kDims,
+  // () {size}: the i64 vector 0, 1, ..., size[0] - 1.
+  kIota,
+  // (operands...) {program}: the program on each element. The operands broadcast to the result.
+  kMap,
+
+  // (x) {shape}: the same elements in the same row-major order.
+  kReshape,
+  // (x) {perm}: axis i of the result is axis perm[i] of x.
+  kTranspose,
+  // (x) {shape}: x broadcast to the shape.
+  kBroadcast,
+  // (x) {starts, sizes, steps}: result[i] = x[starts + i * steps]. A step may be negative, not 0.
+  kSlice,
+  // (x, scalar fill) {low, high}: x with that many elements, never negative, around each axis.
+  kPad,
+  // (parts...) {axis}
+  kConcat,
+  // (x) {axis, window, strides, dilations}: sliding windows over the n axes from `axis`. Their
+  // sizes are replaced by 2n: the window positions p, then the offsets w in a window, which hold
+  // x[p * strides + w * dilations].
+  kUnfold,
+  // (x) {axis, sizes, strides, dilations}: the adjoint of unfold, which adds each element into the
+  // place where unfold would have read it, in zeros whose n axes from `axis` have `sizes`.
+  kFold,
+
+  // (data, indices...) {axis}: k i64 tensors of one shape index the k axes from `axis`, whose sizes
+  // are replaced by that shape. A negative index counts from the end; one out of range is an error.
+  kGather,
+  // (data, updates, indices...) {axis, combine}: data, with each update combined into the element
+  // that gather would have read, in row-major order. `combine` is replace, add, mul, min or max.
+  kScatter,
+
+  // (x) {kind, axes}: `axes` rise, and keep a size of 1. `kind` is sum, mean (floats), prod, min or
+  // max, which give their identity (mean: NaN) over nothing and let NaN through; or argmin or
+  // argmax, over one axis, which give the i64 position of the first NaN, else of the first extreme.
+  kReduce,
+  // (x) {kind, axis}: the inclusive running sum or prod.
+  kScan,
+  // (x) {axis, descending?}: the i64 positions that sort x stably, with NaN as the largest value.
+  kSort,
+  // (a, b) {epilogue?}: [batch..., M, K] times [K, N], or times [batch..., K, N] of the same rank,
+  // where a batch size of 1 on either side repeats.
+  kMatMul,
+
+  // The composites, on floats. Decompose() defines each by the primitives above.
+
+  // (x, w) {strides, dilations, low, high, groups, channels_last?, epilogue?}: cross-correlation of
+  // x, padded with zeros, and w [M, C / groups, window...]. x is [N, C, spatial...], or with
+  // `channels_last` [N, spatial..., C]; the result is laid out alike.
+  kConv,
+  // (x) {kind, window, strides, dilations, low, high, channels_last?, epilogue?}: the max or sum of
+  // each window of x, padded with -infinity or 0, laid out as for conv.
+  kPool,
+  // (x): softmax over the last axis. A row that is all -infinity gives NaN.
+  kSoftmax,
+  // (x) {epsilon, center?, epilogue?}: y / sqrt(mean(y * y) + epsilon) over the last axis, where y
+  // is x, less its mean if `center` is set. Scale and bias are maps, which fuse into the epilogue.
+  kNorm,
+  // (q, k, v, mask?) {scale, zero_nans?}: softmax(scale * q k' + mask) v for each batch and head.
+  // q is [B, S, H, D], k [B, T, G, D], v [B, T, G, E] and the result [B, S, H, E]; head h reads
+  // group h / (H / G). The mask has rank 4 and broadcasts to [B, H, S, T]. With `zero_nans`, NaN
+  // in the softmax, as a fully masked row gives, counts as 0.
+  kAttention,
+};
+
+struct AttributeSpec {
+  std::string_view key;
+  AttributeKind kind;
+  bool optional = false;
+};
+
+struct OpInfo {
+  std::string_view name;
+  // The op's own inputs, without an epilogue's.
+  int min_inputs;
+  int max_inputs;
+  std::vector<AttributeSpec> attributes;
+  // May assume that the number of inputs and the kinds of the attributes are right.
+  absl::StatusOr<TensorType> (*infer)(absl::Span<const TensorType> inputs, const Attributes&);
+};
+
+const OpInfo& Info(Op op);
+inline std::string_view Name(Op op) { return Info(op).name; }
+std::optional<Op> ParseOp(std::string_view name);
+
+constexpr bool IsComposite(Op op) { return op >= Op::kConv; }
+bool TakesEpilogue(Op op);
+// How many of a node's last inputs belong to its epilogue.
+int EpilogueOperandCount(const Attributes& attributes);
+
+// Checks everything about one use of `op`, and gives the type of its result. Sizes that must agree
+// must be the same expression; a range or an element count only must not be provably wrong.
+absl::StatusOr<TensorType> InferType(Op op, absl::Span<const TensorType> inputs,
+                                     const Attributes& attributes);
+
+}  // namespace thimble

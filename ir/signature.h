@@ -1,0 +1,58 @@
+// What a graph or a plan takes and gives, and the check of a caller's tensors against it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/shape.h"
+#include "ir/tensor.h"
+
+namespace thimble {
+
+// An ONNX node that a node or a step stands for.
+struct Origin {
+  std::string name;
+  std::string op_type;
+
+  friend bool operator==(const Origin&, const Origin&) = default;
+};
+
+// Such as `node 'conv1' (Conv)`, for messages. Empty if there are no origins.
+std::string Describe(absl::Span<const Origin> origins);
+
+// Two sizes that must be equal. `a <= b` is spelled `min(a, b) == a`.
+struct Requirement {
+  Dim a;
+  Dim b;
+  std::string source;  // Who needs it, for the message.
+};
+
+struct TensorInfo {
+  std::string name;
+  TensorType type;
+};
+
+// Each symbol is, on its own, a size of some input.
+struct Signature {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<Requirement> requirements;
+};
+
+// The tensors of `named` in the order of `inputs`. The error lists every missing or unknown name.
+absl::StatusOr<std::vector<Tensor>> OrderInputs(absl::Span<const TensorInfo> inputs,
+                                                const TensorMap& named);
+
+// The value of each symbol for tensors of these types, which must fit the signature's inputs and
+// meet its requirements. A failed requirement is a FailedPrecondition error.
+absl::StatusOr<DimValues> BindSymbols(const Signature& signature, absl::Span<const Tensor> inputs);
+
+// Checks the requirements under `values`, which must name every symbol.
+absl::Status CheckRequirements(absl::Span<const Requirement> requirements, const DimValues& values);
+
+// Such as `batch=1, seq=128`.
+std::string ToString(const DimValues& values);
+
+}  // namespace thimble
