@@ -96,3 +96,8 @@ cc_library(
         "//third_party:abseil",
     ],
 )
+
+cc_library(
+    name = "random",
+    hdrs = ["random.h"],
+)

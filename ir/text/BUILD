@@ -1,0 +1,28 @@
+# The text form of a graph, for reading by eye and for writing tests.
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
+    name = "text",
+    srcs = [
+        "constants.cc",
+        "constants.h",
+        "parse.cc",
+        "print.cc",
+        "programs.cc",
+        "programs.h",
+        "scanner.cc",
+        "scanner.h",
+    ],
+    hdrs = ["text.h"],
+    visibility = ["//:__subpackages__"],
+    deps = [
+        "//ir:graph",
+        "//ir:random",
+        "//ir:scalar",
+        "//ir:status",
+        "//ir:tensor",
+        "//ir/io:file",
+        "//third_party:abseil",
+    ],
+)
