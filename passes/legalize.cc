@@ -1,0 +1,86 @@
+#include "passes/legalize.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "ir/rules/decompose.h"
+#include "ir/status.h"
+#include "passes/editor.h"
+#include "passes/match.h"
+#include "passes/unfuse.h"
+
+namespace thimble {
+namespace {
+
+// False for what only moves or casts elements.
+bool Computes(const Node& node) {
+  switch (node.op) {
+    case Op::kMap:
+      return ScalarOpOf(node) != ScalarOp::kCast;
+    case Op::kScatter:
+      return node.attributes.GetString("combine") != "replace";
+    case Op::kFold:
+    case Op::kReduce:
+    case Op::kScan:
+    case Op::kSort:
+    case Op::kMatMul:
+      return true;
+    default:
+      return IsComposite(node.op);
+  }
+}
+
+// A type that `node` computes in and the target does not.
+std::optional<DType> MissingType(const Editor& editor, const Node& node, const Target& target) {
+  if (!Computes(node)) return std::nullopt;
+  std::vector<DType> types;
+  types.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) types.push_back(editor.dtype(input));
+  if (node.op == Op::kScatter) types.resize(1);
+  for (const char* key : {"program", "epilogue"}) {
+    if (!node.attributes.Has(key)) continue;
+    for (const ScalarInstruction& step : node.attributes.GetProgram(key).code) {
+      types.push_back(step.type);
+    }
+  }
+  const auto missing = std::ranges::find_if(types, [&](DType t) { return !target.ComputesIn(t); });
+  return missing != types.end() ? std::optional(*missing) : std::nullopt;
+}
+
+// op(x: f16) => cast(op(cast(x, f32)), f16)
+ValueId ComputeInF32(Editor& editor, const Node& node, DType missing) {
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& input : inputs) {
+    if (editor.dtype(input) == missing) input = editor.Cast(input, DType::kF32);
+  }
+  const std::optional<ScalarOp> op = ScalarOpOf(node);
+  const ValueId result =
+      op ? editor.Map(*op, inputs) : editor.Emit(node.op, inputs, node.attributes);
+  return editor.Cast(result, editor.dtype(node.output()));
+}
+
+ValueId LegalizeNode(Editor& editor, const Node& node, const Target& target) {
+  if (editor.IsConstant(node.output())) return kNoValue;
+  if (const std::optional<DType> missing = MissingType(editor, node, target)) {
+    if (const ValueId split = UnfuseNode(editor, node); split != kNoValue) return split;
+    if (*missing == DType::kF16 || *missing == DType::kBF16) {
+      return ComputeInF32(editor, node, *missing);
+    }
+    return editor.Fail(Unsupported("the ", target.name(), " target cannot compute in ", *missing));
+  }
+  // composite(x) => its primitives
+  const bool declined = IsComposite(node.op) && !target.Claims(editor.graph(), node);
+  return declined ? Decompose(editor, node) : kNoValue;
+}
+
+}  // namespace
+
+absl::StatusOr<bool> Legalize(Graph& graph, const Target& target) {
+  const auto rule = [&](Editor& editor, const Node& node) {
+    return LegalizeNode(editor, node, target);
+  };
+  return Editor(graph).Run({rule}, Editor::Reach::kAll);
+}
+
+}  // namespace thimble
