@@ -32,7 +32,7 @@ struct ImportOptions {
 // beside the path `source->name()`. An initializer that is also listed as an input is a weight and
 // no input. A valid model that Thimble cannot run gives an Unimplemented error that lists every
 // unsupported op; one that imports only with more options gives an error that NeedsOf() decodes.
-absl::StatusOr<Graph> ImportOnnx(std::shared_ptr<const ByteSource> source,
+absl::StatusOr<Graph> ImportOnnx(const std::shared_ptr<const ByteSource>& source,
                                  const ImportOptions& options = {});
 absl::StatusOr<Graph> ImportOnnx(const std::string& path, const ImportOptions& options = {});
 
@@ -71,7 +71,7 @@ struct OnnxModelInfo {
 };
 
 // Reads no weights and lowers no ops, so it also describes a model that does not import.
-absl::StatusOr<OnnxModelInfo> ReadOnnxInfo(std::shared_ptr<const ByteSource> source);
+absl::StatusOr<OnnxModelInfo> ReadOnnxInfo(const std::shared_ptr<const ByteSource>& source);
 absl::StatusOr<OnnxModelInfo> ReadOnnxInfo(const std::string& path);
 
 // Reads a `.pb` file that holds one TensorProto.

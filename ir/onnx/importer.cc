@@ -1,0 +1,266 @@
+#include "ir/onnx/importer.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "ir/onnx/lowerings.h"
+#include "ir/onnx/needs.h"
+#include "ir/onnx/parse.h"
+#include "ir/onnx/unsupported.h"
+#include "ir/onnx/wire.h"
+#include "ir/status.h"
+
+namespace thimble {
+namespace {
+
+// Functions can call themselves, or each other so often that a small file never ends.
+constexpr int kMaxNesting = 64;
+constexpr int64_t kMaxNodes = 1 << 21;
+
+using Values = std::vector<ValueId>;
+using TensorPtr = std::shared_ptr<const OnnxTensor>;
+
+// The names that the nodes of one graph or function see.
+struct Scope {
+  const Scope* outer = nullptr;  // Of a branch. A function sees only its own names.
+  int64_t opset = 0;
+  int depth = 0;
+  OnnxAttributes attributes;  // Of the function's call.
+  // Put before the names inside a function of the model, which repeat with each call.
+  std::string prefix;
+  // Inside a function of the standard, all stands for the calling node, and nothing has a name.
+  bool is_standard = false;
+  absl::flat_hash_map<std::string, ValueId> values;
+  absl::flat_hash_map<std::string_view, TensorPtr> initializers;
+};
+
+// `node` with each reference replaced by the call's attribute, or dropped if the call has none.
+OnnxNode ResolveReferences(OnnxNode node, const OnnxAttributes& given) {
+  OnnxAttributes resolved;
+  for (auto& [name, attribute] : node.attributes) {
+    const auto* reference = std::get_if<OnnxAttributeReference>(&attribute);
+    if (reference == nullptr) {
+      resolved.emplace(name, std::move(attribute));
+    } else if (const auto found = given.find(reference->name); found != given.end()) {
+      resolved.emplace(name, found->second);
+    }
+  }
+  node.attributes = std::move(resolved);
+  return node;
+}
+
+absl::Status CheckOpset(int64_t opset) {
+  if (opset < 1) return Invalid("the model names no opset for the default domain");
+  if (opset <= kNewestOpset) return absl::OkStatus();
+  return Unsupported("opset ", opset, " is newer than the newest supported, ", kNewestOpset);
+}
+
+class Importer {
+ public:
+  Importer(const OnnxModel& model, std::shared_ptr<const ByteSource> source, Builder& builder)
+      : model_(model), b_(builder), known_(builder), tensors_(std::move(source)) {
+    for (const TensorPtr& tensor : model.graph.initializers) weight_names_.insert(tensor->name);
+  }
+
+  // Returns the graph's outputs. `scope` holds its inputs.
+  absl::StatusOr<Values> ImportGraph(const OnnxGraph& graph, Scope& scope) {
+    if (scope.depth > kMaxNesting) {
+      return Invalid("functions and branches nest more than ", kMaxNesting, " deep");
+    }
+    ASSIGN_OR_RETURN(const std::vector<const OnnxNode*> order, SortNodes(graph));
+    for (const TensorPtr& tensor : graph.initializers) scope.initializers[tensor->name] = tensor;
+    for (const OnnxNode* node : order) {
+      const Origin origin = {scope.prefix + node->name, node->op};
+      if (!scope.is_standard) b_.SetOrigins({origin});
+      const absl::Status status = ImportNode(ResolveReferences(*node, scope.attributes), scope);
+      if (status.ok()) continue;
+      return WithContextAndNeeds(status, scope.is_standard
+                                             ? absl::StrCat(node->op, " in its definition")
+                                             : Describe({Origin{node->name, node->op}}));
+    }
+    Values outputs;
+    for (const OnnxPort& output : graph.outputs) {
+      // A function of the standard defines only the outputs that its call asks for.
+      const bool absent = scope.is_standard && !scope.values.contains(output.name);
+      ASSIGN_OR_RETURN(outputs.emplace_back(), absent ? kNoValue : Lookup(output.name, scope));
+    }
+    return outputs;
+  }
+
+ private:
+  absl::Status ImportNode(const OnnxNode& node, Scope& scope);
+
+  absl::StatusOr<ValueId> Lookup(std::string_view name, const Scope& innermost) {
+    for (const Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->values.find(name); found != scope->values.end()) {
+        return found->second;
+      }
+      if (const auto found = scope->initializers.find(name); found != scope->initializers.end()) {
+        ASSIGN_OR_RETURN(const ValueId weight,
+                         WithContext(Weight(found->second, name, /*reserved=*/scope->depth == 0),
+                                     absl::StrCat("initializer '", name, "'")));
+        AddName(weight, name, *scope);
+        return weight;
+      }
+    }
+    return Invalid("tensor '", name, "' is no input, initializer or output of a node");
+  }
+
+  void AddName(ValueId value, std::string_view name, const Scope& scope) {
+    if (scope.is_standard) return;
+    std::string full = absl::StrCat(scope.prefix, name);
+    if (named_.emplace(value, full).second) {
+      b_.graph().value(value).names.push_back({std::move(full)});
+    }
+  }
+
+  // Weights are told apart by name, so all but the main graph's initializers may need a new one.
+  absl::StatusOr<ValueId> Weight(const TensorPtr& tensor, std::string_view name, bool reserved) {
+    if (const auto found = weights_.find(tensor); found != weights_.end()) return found->second;
+    std::string unique(name);
+    while (unique.empty() || (!reserved && !weight_names_.insert(unique).second)) {
+      absl::StrAppend(&unique, "#", weights_.size());
+    }
+    ASSIGN_OR_RETURN(Constant constant, tensors_.Weight(*tensor, std::move(unique)));
+    return weights_[tensor] = b_.Const(std::move(constant));
+  }
+
+  absl::StatusOr<ValueId> ImportConstant(const OnnxNode& node, OnnxCall& call, const Scope& scope) {
+    if (node.attributes.size() != 1 || node.outputs.size() != 1 || !node.inputs.empty()) {
+      return Invalid("expected no input, one attribute and one output");
+    }
+    const auto& [name, attribute] = *node.attributes.begin();
+    if (name == "value_int") return b_.DimScalar(call.Int(name));
+    if (name == "value_ints") return b_.Dims(ToShape(call.IntList(name)));
+    if (name == "value_float") return b_.Scalar(DType::kF32, call.Float(name));
+    if (name == "value_floats") {
+      const std::vector<double> wide = call.FloatList(name);
+      const std::vector<float> values(wide.begin(), wide.end());
+      return b_.Literal(Tensor::Of<float>({std::ssize(values)}, values));
+    }
+    const auto* tensor = std::get_if<TensorPtr>(&attribute);
+    if (tensor == nullptr) return Unsupported("attribute '", name, "' is not supported");
+    const int64_t bytes = OnnxTypeBits((*tensor)->type) / 8;
+    if (bytes > 0 && ElementCount((*tensor)->shape) > kMaxInlinePayload / bytes) {
+      return Weight(*tensor, scope.prefix + node.outputs[0], /*reserved=*/false);
+    }
+    ASSIGN_OR_RETURN(Tensor value, tensors_.Load(**tensor));
+    return b_.Literal(std::move(value));
+  }
+
+  absl::StatusOr<Values> InlineBranch(const OnnxNode& node, OnnxCall& call, const Scope& scope) {
+    ASSIGN_OR_RETURN(const double condition, call.FloatIn(0));
+    const std::string_view name = condition != 0 ? "then_branch" : "else_branch";
+    const auto found = node.attributes.find(name);
+    const auto* branch = found == node.attributes.end()
+                             ? nullptr
+                             : std::get_if<std::shared_ptr<const OnnxGraph>>(&found->second);
+    if (branch == nullptr) return Invalid("attribute '", name, "' must be a graph");
+    RETURN_IF_ERROR(CheckOpsSupported(model_, **branch));
+    Scope inner = {.outer = &scope,
+                   .opset = scope.opset,
+                   .depth = scope.depth + 1,
+                   .attributes = scope.attributes,
+                   .prefix = scope.prefix,
+                   .is_standard = scope.is_standard};
+    return ImportGraph(**branch, inner);
+  }
+
+  absl::StatusOr<Values> InlineFunction(const OnnxFunction& function, const OnnxNode& node,
+                                        const OnnxCall& call, const Scope& scope) {
+    const std::vector<OnnxPort>& parameters = function.body.inputs;
+    if (node.inputs.size() > parameters.size()) {
+      return Invalid("takes at most ", parameters.size(), " inputs, but has ", node.inputs.size());
+    }
+    Scope inner = {.opset = function.opset != 0 ? function.opset : scope.opset,
+                   .depth = scope.depth + 1,
+                   .attributes = node.attributes,
+                   .prefix = absl::StrCat(scope.prefix, node.name, "/"),
+                   .is_standard = scope.is_standard || call.uses_standard_function()};
+    inner.attributes.insert(function.defaults.begin(), function.defaults.end());
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      inner.values[parameters[i].name] = call.Has(i) ? call.inputs()[i] : kNoValue;
+    }
+    return ImportGraph(function.body, inner);
+  }
+
+  absl::StatusOr<Values> Lower(const OnnxNode& node, OnnxCall& call, const Scope& scope) {
+    if (const auto found = model_.functions.find(node.op); found != model_.functions.end()) {
+      return InlineFunction(found->second, node, call, scope);
+    }
+    RETURN_IF_ERROR(CheckOpset(scope.opset));
+    if (node.op == "If") return InlineBranch(node, call, scope);
+    if (node.op == "Constant") {
+      ASSIGN_OR_RETURN(const ValueId value, ImportConstant(node, call, scope));
+      return Values{value};
+    }
+    const OnnxLowering* lowering = FindLowering(node.op);
+    if (lowering == nullptr) return Unsupported("unsupported op");
+    RETURN_IF_ERROR(RunLowering(*lowering, node, call));
+    if (!call.uses_standard_function()) return call.outputs();
+    std::vector<std::optional<TensorType>> types;
+    for (const ValueId input : call.inputs()) {
+      types.push_back(input == kNoValue ? std::nullopt : std::optional(b_.type(input)));
+    }
+    ASSIGN_OR_RETURN(const OnnxFunction function, StandardFunction(node, scope.opset, types));
+    return InlineFunction(function, node, call, scope);
+  }
+
+  const OnnxModel& model_;
+  Builder& b_;
+  KnownValues known_;
+  OnnxTensorStore tensors_;
+  absl::flat_hash_map<TensorPtr, ValueId> weights_;
+  absl::flat_hash_set<std::string> weight_names_;
+  absl::flat_hash_set<std::pair<ValueId, std::string>> named_;
+  int64_t node_count_ = 0;
+};
+
+absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
+  if (++node_count_ > kMaxNodes) {
+    return Unsupported("with its functions inlined, the model is past the limit of ", kMaxNodes,
+                       " nodes");
+  }
+  Values inputs;
+  for (const std::string& name : node.inputs) {
+    ASSIGN_OR_RETURN(inputs.emplace_back(), name.empty() ? kNoValue : Lookup(name, scope));
+  }
+  OnnxCall call(b_, known_, tensors_, node, scope.opset, std::move(inputs));
+  ASSIGN_OR_RETURN(const Values outputs, Lower(node, call, scope));
+  RETURN_IF_ERROR(b_.status());
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const std::string& name = node.outputs[i];
+    if (name.empty()) continue;
+    if (i >= outputs.size() || outputs[i] == kNoValue) {
+      return Invalid("has no output ", i, " to give tensor '", name, "'");
+    }
+    const ValueId value = known_.Simplify(outputs[i]);
+    RETURN_IF_ERROR(b_.status());
+    for (const Dim& size : b_.shape(value)) {
+      if (IsUnwieldy(size)) return NeedsFixedSize(size);
+    }
+    scope.values[name] = value;
+    AddName(value, name, scope);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ImportNodes(const OnnxModel& model, std::shared_ptr<const ByteSource> source,
+                         absl::Span<const ValueId> inputs, Builder& builder) {
+  const OnnxGraph& graph = model.graph;
+  Scope scope = {.opset = model.opset};
+  for (size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
+  ASSIGN_OR_RETURN(const Values outputs,
+                   Importer(model, std::move(source), builder).ImportGraph(graph, scope));
+  for (size_t i = 0; i < outputs.size(); ++i) builder.Output(graph.outputs[i].name, outputs[i]);
+  return builder.status();
+}
+
+}  // namespace thimble

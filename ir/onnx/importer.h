@@ -1,0 +1,18 @@
+// Walks a model's nodes: resolves names, inlines functions and branches, and runs the lowerings.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "ir/builder.h"
+#include "ir/onnx/model.h"
+
+namespace thimble {
+
+// Adds the nodes and outputs of `model`, which was parsed from `source`, to the builder's graph.
+// `inputs` has a value for each input of the model.
+absl::Status ImportNodes(const OnnxModel& model, std::shared_ptr<const ByteSource> source,
+                         absl::Span<const ValueId> inputs, Builder& builder);
+
+}  // namespace thimble

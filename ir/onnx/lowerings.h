@@ -1,0 +1,44 @@
+// The table of ONNX ops. A new op is one function and one row in the ops_*.cc file of its theme.
+#pragma once
+
+#include <limits>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/onnx/call.h"
+
+namespace thimble {
+
+// A node's first output.
+using OnnxResult = absl::StatusOr<ValueId>;
+
+struct OnnxLowering {
+  static constexpr size_t kAny = std::numeric_limits<size_t>::max();
+
+  std::string_view op;
+  OnnxResult (*lower)(OnnxCall&);
+  // The first `min_inputs` are present when `lower` runs.
+  size_t min_inputs = 1;
+  size_t max_inputs = 1;
+  // Those of every opset, with spaces between. A node with any other is refused.
+  std::string_view attributes;
+};
+
+// Null if the op has none.
+const OnnxLowering* FindLowering(std::string_view op);
+
+// Checks the node against the row, and then lowers it.
+absl::Status RunLowering(const OnnxLowering& lowering, const OnnxNode& node, OnnxCall& call);
+
+absl::Span<const OnnxLowering> ElementwiseLowerings();
+absl::Span<const OnnxLowering> IndexLowerings();
+absl::Span<const OnnxLowering> MatrixLowerings();
+absl::Span<const OnnxLowering> NormLowerings();
+absl::Span<const OnnxLowering> QuantizedLowerings();
+absl::Span<const OnnxLowering> ReduceLowerings();
+absl::Span<const OnnxLowering> ResizeLowerings();
+absl::Span<const OnnxLowering> ShapeLowerings();
+absl::Span<const OnnxLowering> WindowLowerings();
+
+}  // namespace thimble

@@ -1,0 +1,155 @@
+// Normalisations.
+#include <array>
+
+#include "ir/onnx/idioms.h"
+#include "ir/onnx/lowerings.h"
+#include "ir/status.h"
+
+namespace thimble {
+namespace {
+
+double Epsilon(OnnxCall& c) { return c.Float("epsilon", 1e-5F); }
+
+// Normalises `x` within each row of the shape `rows`, which holds as many elements.
+ValueId NormRows(OnnxCall& c, ValueId x, const Shape& rows, bool center) {
+  return c.b.Reshape(c.b.Norm(c.b.Reshape(x, rows), Epsilon(c), center), c.b.shape(x));
+}
+
+// The shape whose rows span the axes from `axis` on.
+Shape RowsFrom(const Shape& shape, int64_t axis) {
+  return JoinShapes({SubShape(shape, 0, axis), {ElementCount(SubShape(shape, axis))}});
+}
+
+struct Moments {
+  ValueId mean;
+  ValueId variance;
+};
+
+Moments MomentsOver(Builder& b, ValueId x, const Ints& axes) {
+  const ValueId mean = b.Reduce("mean", x, axes);
+  const ValueId centered = b.Sub(x, mean);
+  return {mean, b.Reduce("mean", b.Mul(centered, centered), axes)};
+}
+
+ValueId Deviation(OnnxCall& c, ValueId variance) {
+  return c.b.Map(ScalarOp::kSqrt, {c.b.Add(variance, NumberLike(c.b, variance, Epsilon(c)))});
+}
+
+// x * scale + bias, where both are aligned at the channels.
+ValueId ScaleChannels(Builder& b, ValueId x, ValueId scale, ValueId bias) {
+  const auto align = [&](ValueId parameter) {
+    return AlignAt(b, b.Cast(parameter, b.dtype(x)), 1, b.rank(x));
+  };
+  const ValueId scaled = b.Mul(x, align(scale));
+  return b.Conform(b.Add(scaled, align(bias)), b.shape(x));
+}
+
+OnnxResult BatchNormalization(OnnxCall& c) {
+  Builder& b = c.b;
+  ASSIGN_OR_RETURN(const ValueId x, c.Ranked(0, 2));
+  const bool training = c.Flag("training_mode");
+  if (!training && c.Wants(1)) return Unsupported("training before opset 14 is not supported");
+  const Shape each = SubShape(b.shape(x), 1, c.Flag("spatial", true) ? 2 : kMaxRank);
+  const DType wide = b.dtype(x) == DType::kF64 ? DType::kF64 : DType::kF32;
+  const auto parameter = [&](size_t input) { return b.Cast(b.Conform(c.In(input), each), wide); };
+  Moments moments = {parameter(3), parameter(4)};
+  if (training) {
+    Ints axes = AxisRange(2, b.rank(x));
+    axes.push_back(0);
+    const Moments batch = MomentsOver(b, b.Cast(x, wide), axes);
+    const double momentum = c.Float("momentum", 0.9F);
+    const auto update = [&](size_t output, ValueId& running, ValueId current) {
+      current = b.Reshape(current, each);
+      const ValueId kept = b.Mul(running, b.Scalar(wide, momentum));
+      const ValueId blend = b.Add(kept, b.Mul(current, b.Scalar(wide, 1 - momentum)));
+      c.Set(output, b.Cast(blend, b.dtype(c.In(output + 2))));
+      running = current;
+    };
+    update(1, moments.mean, batch.mean);
+    update(2, moments.variance, batch.variance);
+  }
+  const ValueId deviation = Deviation(c, moments.variance);
+  const ValueId scale = b.Div(parameter(1), deviation);
+  const ValueId scaled_mean = b.Mul(moments.mean, scale);
+  return ScaleChannels(b, x, scale, b.Sub(parameter(2), scaled_mean));
+}
+
+OnnxResult InstanceNormalization(OnnxCall& c) {
+  ASSIGN_OR_RETURN(const ValueId x, c.Ranked(0, 2));
+  const ValueId normal = NormRows(c, x, RowsFrom(c.b.shape(x), 2), /*center=*/true);
+  return ScaleChannels(c.b, normal, c.In(1), c.In(2));
+}
+
+OnnxResult GroupNormalization(OnnxCall& c) {
+  Builder& b = c.b;
+  ASSIGN_OR_RETURN(const ValueId x, c.Ranked(0, 2));
+  const Shape& shape = b.shape(x);
+  const int64_t groups = c.Int("num_groups");
+  if (groups < 1) return Invalid("attribute 'num_groups' must be positive");
+  const Dim channels = FloorDiv(shape[1], groups);
+  b.RequireEqual(channels * groups, shape[1]);
+  const Shape rows = {shape[0], groups, channels * ElementCount(SubShape(shape, 2))};
+  const ValueId normal = b.Norm(b.Reshape(x, rows), Epsilon(c), /*center=*/true);
+  // Before opset 21, scale and bias hold one number for each group.
+  if (c.opset < 21) return b.Reshape(ScaleChannels(b, normal, c.In(1), c.In(2)), shape);
+  return ScaleChannels(b, b.Reshape(normal, shape), c.In(1), c.In(2));
+}
+
+OnnxResult LayerNormalization(OnnxCall& c) {
+  Builder& b = c.b;
+  const ValueId x = c.In(0);
+  ASSIGN_OR_RETURN(const int64_t axis, c.Axis(b.rank(x), -1));
+  if (c.Wants(1) || c.Wants(2)) {
+    ASSIGN_OR_RETURN(const DType stash, c.Type("stash_type", DType::kF32));
+    const Moments moments = MomentsOver(b, b.Cast(x, stash), AxisRange(axis, b.rank(x)));
+    const ValueId deviation = Deviation(c, moments.variance);
+    c.Set(1, moments.mean);
+    c.Set(2, b.Div(b.Scalar(stash, 1), deviation));
+  }
+  const ValueId y = b.Mul(NormRows(c, x, RowsFrom(b.shape(x), axis), /*center=*/true), c.In(1));
+  return b.Conform(c.Has(2) ? b.Add(y, c.In(2)) : y, b.shape(x));
+}
+
+OnnxResult RmsNormalization(OnnxCall& c) {
+  Builder& b = c.b;
+  const ValueId x = c.In(0);
+  ASSIGN_OR_RETURN(const int64_t axis, c.Axis(b.rank(x), -1));
+  const ValueId normal = NormRows(c, x, RowsFrom(b.shape(x), axis), /*center=*/false);
+  return b.Conform(b.Mul(b.Cast(normal, b.dtype(c.In(1))), c.In(1)), b.shape(x));
+}
+
+OnnxResult Lrn(OnnxCall& c) {
+  Builder& b = c.b;
+  ASSIGN_OR_RETURN(const ValueId x, c.Ranked(0, 2));
+  const Shape& shape = b.shape(x);
+  const int64_t size = c.Int("size");
+  if (size < 1) return Invalid("attribute 'size' must be positive");
+  // A pool down the rows of one image, whose rows are the channels.
+  Window window = Window::Of({size, 1});
+  window.low[0] = (size - 1) / 2;
+  window.high[0] = size / 2;
+  const ValueId squares =
+      b.Reshape(b.Mul(x, x), {shape[0], 1, shape[1], ElementCount(SubShape(shape, 2))});
+  const ValueId sums = b.Reshape(b.Pool("sum", squares, window), shape);
+  const ValueId scaled =
+      b.Mul(sums, NumberLike(b, x, c.Float("alpha", 1e-4F) / static_cast<double>(size)));
+  const ValueId base = b.Add(scaled, NumberLike(b, x, c.Float("bias", 1)));
+  return b.Div(x, b.Map(ScalarOp::kPow, {base, NumberLike(b, x, c.Float("beta", 0.75))}));
+}
+
+constexpr auto kLowerings = std::to_array<OnnxLowering>({
+    {"BatchNormalization", BatchNormalization, 5, 5,
+     "epsilon is_test momentum spatial training_mode"},
+    // The norm op itself accumulates in f32 or better, which is all that `stash_type` asks.
+    {"GroupNormalization", GroupNormalization, 3, 3, "epsilon num_groups stash_type"},
+    {"InstanceNormalization", InstanceNormalization, 3, 3, "epsilon"},
+    {"LRN", Lrn, 1, 1, "alpha beta bias size"},
+    {"LayerNormalization", LayerNormalization, 2, 3, "axis epsilon stash_type"},
+    {"RMSNormalization", RmsNormalization, 2, 2, "axis epsilon stash_type"},
+});
+
+}  // namespace
+
+absl::Span<const OnnxLowering> NormLowerings() { return kLowerings; }
+
+}  // namespace thimble
