@@ -7,7 +7,7 @@
 
 namespace thimble {
 
-// A small valid graph, the same for a seed on every machine. Over many seeds it uses every op, with
+// A small valid graph, always the same for a seed. Over many seeds it uses every op, with
 // odd, empty and symbolic sizes, and the patterns that passes look for as well as near misses.
 //
 // It runs without error on RandomInputs, with any symbol at 1 or more, and is well conditioned for
