@@ -1,6 +1,6 @@
 # Reads and writes files: sources of bytes, atomic outputs, and NumPy's formats.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -12,5 +12,82 @@ cc_library(
         "//ir:graph",
         "//ir:status",
         "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "atomic_file",
+    srcs = ["atomic_file.cc"],
+    hdrs = ["atomic_file.h"],
+    deps = [
+        "//ir:status",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "npy_format",
+    srcs = ["npy_format.cc"],
+    hdrs = ["npy_format.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//ir:status",
+        "//ir:tensor",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "npy",
+    srcs = ["npy.cc"],
+    hdrs = ["npy.h"],
+    deps = [
+        ":atomic_file",
+        ":file",
+        ":npy_format",
+        "//ir:status",
+        "//ir:tensor",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "npz",
+    srcs = ["npz.cc"],
+    hdrs = ["npz.h"],
+    deps = [
+        ":atomic_file",
+        ":file",
+        ":npy_format",
+        "//ir:status",
+        "//ir:tensor",
+        "//third_party:abseil",
+        "//third_party:libzip",
+    ],
+)
+
+cc_library(
+    name = "scratch_folder",
+    testonly = True,
+    hdrs = ["scratch_folder.h"],
+    deps = ["//third_party:googletest"],
+)
+
+cc_test(
+    name = "io_test",
+    size = "small",
+    srcs = [
+        "file_test.cc",
+        "npy_test.cc",
+    ],
+    data = glob(["testdata/*.np*"]),
+    deps = [
+        ":atomic_file",
+        ":file",
+        ":npy",
+        ":npz",
+        ":scratch_folder",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
     ],
 )
