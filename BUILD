@@ -1,1 +1,20 @@
 # The public targets.
+
+package(default_visibility = ["//visibility:public"])
+
+[
+    alias(
+        name = name,
+        actual = "//tools/api:" + name,
+    )
+    for name in [
+        "compiler",
+        "npy",
+        "runtime",
+    ]
+]
+
+exports_files(
+    [".clang-tidy"],
+    visibility = ["//:__subpackages__"],
+)

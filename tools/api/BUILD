@@ -1,0 +1,83 @@
+# The thin public libraries, whose headers are included as "thimble/...".
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//:__pkg__", "//tools:__subpackages__"])
+
+# Apart from the libraries, so that `strip_include_prefix` touches no private header.
+cc_library(
+    name = "runtime_headers",
+    hdrs = ["thimble/runtime.h"],
+    strip_include_prefix = "/tools/api",
+    visibility = ["//visibility:private"],
+    deps = [
+        "//ir:tensor",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "runtime_internal",
+    srcs = ["runtime.cc"],
+    hdrs = [
+        "executable_state.h",
+        "no_throw.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":runtime_headers",
+        "//backends:executor",
+        "//backends/cpu",
+        "//ir:status",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "runtime",
+    deps = [
+        ":runtime_headers",
+        ":runtime_internal",
+    ],
+)
+
+cc_library(
+    name = "compiler",
+    srcs = [
+        "compiler.cc",
+        "model.cc",
+        "model_state.h",
+        "session.cc",
+    ],
+    hdrs = [
+        "thimble/builder.h",
+        "thimble/compiler.h",
+    ],
+    strip_include_prefix = "/tools/api",
+    deps = [
+        ":runtime",
+        ":runtime_internal",
+        "//backends:device",
+        "//backends:executor",
+        "//ir:builder",
+        "//ir:graph",
+        "//ir:status",
+        "//ir/io:file",
+        "//ir/onnx:import",
+        "//ir/rules:verify",
+        "//passes:pipeline",
+        "//passes/lower",
+        "//third_party:abseil",
+    ],
+)
+
+# Apart from the runtime, which thus needs no libzip.
+cc_library(
+    name = "npy",
+    hdrs = ["thimble/npy.h"],
+    strip_include_prefix = "/tools/api",
+    deps = [
+        "//ir/io:npy",
+        "//ir/io:npz",
+    ],
+)

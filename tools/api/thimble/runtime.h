@@ -1,0 +1,100 @@
+// Runs compiled models. docs/api.md has a tour.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/signature.h"  // IWYU pragma: export
+#include "ir/tensor.h"     // IWYU pragma: export
+
+namespace thimble {
+
+// Such as "0.1.0".
+std::string_view Version();
+
+// Where models run. Callers only pass it on, and may share one between threads.
+class Device;
+
+struct DeviceInfo {
+  std::string name;  // What OpenDevice takes.
+  std::string description;
+};
+
+std::vector<DeviceInfo> ListDevices();
+absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(std::string_view name);
+
+// A compiled model with its weights. It is immutable, and copies share everything, so any number of
+// runners may use one at once.
+class Executable {
+ public:
+  // Sizes that were not fixed at compile time are symbols.
+  absl::Span<const TensorInfo> inputs() const;
+  absl::Span<const TensorInfo> outputs() const;
+  // The memory that the packed weights take, once for all runners.
+  int64_t weight_bytes() const;
+
+ private:
+  friend struct ExecutableState;
+  explicit Executable(std::shared_ptr<const struct ExecutableState> state);
+
+  std::shared_ptr<const ExecutableState> state_;
+};
+
+struct RunnerOptions {
+  // Null stands for the CPU.
+  std::shared_ptr<const Device> device;
+  // 0 stands for the cores that this process may use.
+  int threads = 0;
+};
+
+// One step of an executable, averaged over the profiled runs.
+struct StepProfile {
+  std::string kernel;
+  std::vector<Origin> nodes;  // The ONNX nodes that it computes.
+  TensorType result;
+  double seconds = 0;
+  double flops = 0;
+
+  double gflops_per_second() const { return seconds > 0 ? flops / seconds / 1e9 : 0; }
+};
+
+// The working memory and the threads for running an executable, which it keeps alive. One thread
+// may use it at a time. The same executable, inputs and thread count give the same bits. A run that
+// fails leaves the runner usable.
+class Runner {
+ public:
+  static absl::StatusOr<Runner> Create(const Executable& executable,
+                                       const RunnerOptions& options = {});
+
+  Runner(Runner&&) noexcept;
+  Runner& operator=(Runner&&) noexcept;
+  ~Runner();
+
+  // Inputs and outputs stand in the executable's order, and nothing is copied: the next run
+  // overwrites the outputs. Allocates nothing if the inputs have the shapes of the run before.
+  absl::StatusOr<absl::Span<const Tensor>> Run(absl::Span<const Tensor> inputs);
+  // The outputs are copies, which are the caller's to keep.
+  absl::StatusOr<TensorMap> Run(const TensorMap& inputs);
+
+  int threads() const;
+  // Weights, activations, outputs and scratch. With an unbounded symbol, it grows with the inputs.
+  int64_t planned_bytes() const;
+
+  // Turning it on forgets earlier runs.
+  void SetProfiling(bool on);
+  // Each step that has run since then, in order.
+  std::vector<StepProfile> Profile() const;
+
+ private:
+  struct State;
+  explicit Runner(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace thimble
