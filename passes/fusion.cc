@@ -10,15 +10,6 @@
 namespace thimble {
 namespace {
 
-// The values that the program of `node` reads. An epilogue's first is the node's own result.
-std::vector<ValueId> ProgramInputs(const Node& node) {
-  if (node.op == Op::kMap) return node.inputs;
-  std::vector<ValueId> inputs = {node.output()};
-  inputs.insert(inputs.end(), node.inputs.end() - EpilogueOperandCount(node.attributes),
-                node.inputs.end());
-  return inputs;
-}
-
 // Appends `part`, whose inputs are in `registers`, and returns the register of its result. Of two
 // operands that commute, the running value comes first, as kernels that look for a bias expect.
 int Append(const ScalarProgram& part, std::vector<int> registers, bool is_epilogue,
@@ -74,12 +65,11 @@ std::optional<FusedProgram> JoinPrograms(absl::Span<const Node* const> group) {
     }
   }
   for (const Node* node : group) {
-    const char* key = node->op == Op::kMap ? "program" : "epilogue";
-    if (!node->attributes.Has(key)) continue;
+    const ScalarProgram* part = ProgramOf(*node);
+    if (part == nullptr) continue;
     std::vector<int> inputs;
     for (const ValueId x : ProgramInputs(*node)) inputs.push_back(registers[x]);
-    registers[node->output()] =
-        Append(node->attributes.GetProgram(key), std::move(inputs), is_epilogue, fused.program);
+    registers[node->output()] = Append(*part, std::move(inputs), is_epilogue, fused.program);
   }
   if (fused.program.input_count > kMaxScalarInputs ||
       fused.program.code.size() > kMaxScalarInstructions) {

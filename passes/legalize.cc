@@ -13,11 +13,18 @@
 namespace thimble {
 namespace {
 
-// False for what only moves or casts elements.
+// Adds the types that `program` computes in, given the types of its inputs. A cast needs none.
+void AddProgramTypes(const ScalarProgram& program, std::vector<DType> registers,
+                     std::vector<DType>& types) {
+  for (const ScalarInstruction& step : program.code) {
+    if (step.op != ScalarOp::kCast) types.push_back(registers[step.args[Arity(step.op) - 1]]);
+    registers.push_back(step.type);
+  }
+}
+
+// Whether an op other than a map does more than move the elements of its first input.
 bool Computes(const Node& node) {
   switch (node.op) {
-    case Op::kMap:
-      return ScalarOpOf(node) != ScalarOp::kCast;
     case Op::kScatter:
       return node.attributes.GetString("combine") != "replace";
     case Op::kFold:
@@ -33,16 +40,12 @@ bool Computes(const Node& node) {
 
 // A type that `node` computes in and the target does not.
 std::optional<DType> MissingType(const Editor& editor, const Node& node, const Target& target) {
-  if (!Computes(node)) return std::nullopt;
   std::vector<DType> types;
-  types.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) types.push_back(editor.dtype(input));
-  if (node.op == Op::kScatter) types.resize(1);
-  for (const char* key : {"program", "epilogue"}) {
-    if (!node.attributes.Has(key)) continue;
-    for (const ScalarInstruction& step : node.attributes.GetProgram(key).code) {
-      types.push_back(step.type);
-    }
+  if (Computes(node)) types.push_back(editor.dtype(node.inputs[0]));
+  if (const ScalarProgram* program = ProgramOf(node)) {
+    std::vector<DType> inputs;
+    for (const ValueId x : ProgramInputs(node)) inputs.push_back(editor.dtype(x));
+    AddProgramTypes(*program, inputs, types);
   }
   const auto missing = std::ranges::find_if(types, [&](DType t) { return !target.ComputesIn(t); });
   return missing != types.end() ? std::optional(*missing) : std::nullopt;

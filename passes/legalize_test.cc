@@ -26,7 +26,7 @@ TEST(Legalize, ComputesHalfFloatsBetweenCasts) {
 TEST(Legalize, LeavesMovementCastsAndConstants) {
   EXPECT_FALSE(Fires("legalize", R"(
       input %x: f16[2] %w = neg(weight w f16[2] 1) %c = concat(%x, %w) {axis=0}
-      %y = cast<f32>(%c) output y %y)"));
+      %y = map(%c) {program=neg(cast<f32>($0))} output y %y)"));
 }
 
 TEST(Legalize, RefusesToNarrowDoubles) {

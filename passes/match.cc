@@ -21,6 +21,19 @@ double RelativeTolerance(DType dtype) {
 
 }  // namespace
 
+const ScalarProgram* ProgramOf(const Node& node) {
+  const char* key = node.op == Op::kMap ? "program" : "epilogue";
+  return std::get_if<ScalarProgram>(node.attributes.Find(key));
+}
+
+std::vector<ValueId> ProgramInputs(const Node& node) {
+  if (node.op == Op::kMap) return node.inputs;
+  std::vector<ValueId> inputs = {node.output()};
+  inputs.insert(inputs.end(), node.inputs.end() - EpilogueOperandCount(node.attributes),
+                node.inputs.end());
+  return inputs;
+}
+
 std::optional<ScalarOp> ScalarOpOf(const Node& node) {
   if (node.op != Op::kMap) return std::nullopt;
   const ScalarProgram& program = node.attributes.GetProgram("program");

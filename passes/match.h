@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
+#include <vector>
 
 #include "ir/graph.h"
 #include "passes/editor.h"
@@ -13,6 +15,11 @@ constexpr bool Commutes(ScalarOp op) {
   return op == kAdd || op == kMul || op == kMin || op == kMax || op == kEqual || op == kAnd ||
          op == kOr || op == kXor;
 }
+
+// The program of a map, the epilogue of another node, or null.
+const ScalarProgram* ProgramOf(const Node& node);
+// The values that it reads. An epilogue's first is the node's own result.
+std::vector<ValueId> ProgramInputs(const Node& node);
 
 // The op of a map that is exactly `op($0, $1, ...)`.
 std::optional<ScalarOp> ScalarOpOf(const Node& node);
