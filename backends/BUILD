@@ -1,0 +1,39 @@
+# The device interface, and the executor that runs a plan on any device.
+
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
+cc_library(
+    name = "device",
+    hdrs = ["device.h"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//ir:graph",
+        "//ir:plan",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "executor",
+    srcs = [
+        "executor.cc",
+        "memory.cc",
+    ],
+    hdrs = [
+        "executor.h",
+        "memory.h",
+        "program.h",
+    ],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        ":device",
+        "//ir:plan",
+        "//ir:status",
+        "//ir:tensor",
+        "//ir/placement",
+        "//third_party:abseil",
+    ],
+)

@@ -1,0 +1,101 @@
+#include "backends/cpu/epilogue.h"
+
+#include <array>
+#include <limits>
+
+namespace thimble {
+namespace {
+
+bool Reads(const ScalarInstruction& instruction, int reg) {
+  return std::count(instruction.args.begin(), instruction.args.begin() + Arity(instruction.op),
+                    reg) > 0;
+}
+
+}  // namespace
+
+Epilogue::Epilogue(const KernelTable& kernels, const KernelCall& call, bool in_registers) {
+  if (!call.attributes.Has("epilogue")) return;
+  ScalarProgram program = call.attributes.GetProgram("epilogue");
+  const int64_t columns = call.outputs[0].shape.back();
+  std::vector<DType> types = {DType::kF32};
+  sources_.push_back({call.inputs.size(), sizeof(float), columns, 1});
+  for (size_t i = call.inputs.size() - (program.input_count - 1); i < call.inputs.size(); ++i) {
+    const Operand& operand = call.inputs[i];
+    const int64_t width = operand.rank() == 0 ? 1 : operand.shape.back();
+    types.push_back(operand.dtype);
+    sources_.push_back({i, ByteSize(operand.dtype), ElementCount(operand.shape) > width ? width : 0,
+                        width == columns ? 1 : 0});
+  }
+  if (in_registers) program = TakePrefix(program);
+  if (!program.code.empty()) rest_.emplace(kernels, program, types);
+}
+
+ScalarProgram Epilogue::TakePrefix(const ScalarProgram& program) {
+  int taken = 0;
+  int current = 0;  // The register that holds the result so far.
+  // Takes the next instruction if it is `op` of the current value, which nothing else reads, and of
+  // an input that `fits`. Returns that input, or 0.
+  const auto take = [&](ScalarOp op, auto fits) {
+    if (taken == std::ssize(program.code)) return 0;
+    const ScalarInstruction& next = program.code[taken];
+    const int other = next.args[0] == current ? next.args[1] : next.args[0];
+    if (next.op != op || !Reads(next, current) || other == 0 || other >= program.input_count ||
+        !fits(sources_[other]) ||
+        std::any_of(program.code.begin() + taken + 1, program.code.end(),
+                    [&](const ScalarInstruction& later) { return Reads(later, current); })) {
+      return 0;
+    }
+    current = program.input_count + taken++;
+    return other;
+  };
+  const int64_t columns = sources_[0].row_stride;
+  const auto is_scalar = [&](const Source& s) {
+    return s.row_stride == 0 && (s.column_stride == 0 || columns == 1);
+  };
+  bias_ = take(ScalarOp::kAdd,
+               [](const Source& s) { return s.row_stride == 0 && s.column_stride == 1; });
+  residual_ = take(ScalarOp::kAdd, [](const Source& s) { return s.column_stride == 1; });
+  low_ = take(ScalarOp::kMax, is_scalar);
+  high_ = take(ScalarOp::kMin, is_scalar);
+
+  ScalarProgram rest = {program.input_count, {program.code.begin() + taken, program.code.end()}};
+  for (ScalarInstruction& instruction : rest.code) {
+    for (int& arg : instruction.args) {
+      if (arg >= program.input_count) arg = arg == current ? 0 : arg - taken;
+    }
+  }
+  return rest;
+}
+
+Tile Epilogue::TileAt(Operands operands, int input, int64_t row, int64_t column) const {
+  const Source& source = sources_[input];
+  return Tile{operands[source.operand], source.row_stride, source.column_stride}.At(
+      row, column, source.element_bytes);
+}
+
+Finish Epilogue::FinishAt(Operands operands, int64_t row, int64_t column) const {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const auto at = [&](int input) {
+    return input == 0 ? nullptr
+                      : static_cast<const float*>(TileAt(operands, input, row, column).data);
+  };
+  const float* low = at(low_);
+  const float* high = at(high_);
+  return {.bias = at(bias_),
+          .residual = at(residual_),
+          .residual_stride = residual_ == 0 ? 0 : sources_[residual_].row_stride,
+          .clamp = low != nullptr || high != nullptr,
+          .low = low != nullptr ? *low : -kInfinity,
+          .high = high != nullptr ? *high : kInfinity};
+}
+
+void Epilogue::ApplyRest(Operands operands, int64_t row, int64_t column, int64_t rows,
+                         int64_t columns) const {
+  if (!rest_) return;
+  std::array<Tile, kMaxScalarInputs> inputs;
+  for (int i = 0; i < std::ssize(sources_); ++i) inputs[i] = TileAt(operands, i, row, column);
+  const MutableTile out = {operands.back(), sources_[0].row_stride};
+  rest_->Run(rows, columns, inputs.data(), out.At(row, column, sizeof(float)));
+}
+
+}  // namespace thimble

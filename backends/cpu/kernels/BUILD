@@ -1,0 +1,35 @@
+# Highway kernels over plain pointers and sizes. They know nothing of graphs, plans or threads.
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+# Highway includes each of these again for every instruction set.
+PER_TARGET_SOURCES = [
+    "copy.cc",
+    "elementwise.cc",
+    "gemm.cc",
+    "rows.cc",
+    "window.cc",
+]
+
+cc_library(
+    name = "kernels",
+    srcs = PER_TARGET_SOURCES + [
+        "dispatch.cc",
+        "dispatch.h",
+        "lane_ops.h",
+        "vector_program.cc",
+    ],
+    hdrs = [
+        "kernels.h",
+        "vector_program.h",
+    ],
+    copts = [
+        "-fno-math-errno",
+    ],
+    textual_hdrs = PER_TARGET_SOURCES + glob(["*-inl.h"]),
+    visibility = ["//backends/cpu:__pkg__"],
+    deps = [
+        "//ir:scalar",
+        "//third_party:highway",
+    ],
+)

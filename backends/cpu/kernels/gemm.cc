@@ -1,0 +1,248 @@
+// The f32 matrix product that matmul, convolution and attention all run on.
+//
+// A tile of rows by panels accumulates in registers: each step broadcasts one element of each row
+// and multiplies it into one row of each panel. The rows stay in L1 while a block of panels
+// streams from L2, and meanwhile the next block is fetched from memory.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backends/cpu/kernels/dispatch.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/gemm.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+// clang-format on
+
+#include "backends/cpu/kernels/vector-inl.h"
+#include "hwy/cache_control.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace thimble::HWY_NAMESPACE {
+namespace {
+
+constexpr int kPanelVectors = kPanelWidth / kLanes;
+
+// The sums, one row of the panels and a broadcast element must fit the register file.
+#if HWY_TARGET == HWY_AVX3
+constexpr int kTileRows = 8;  // More would spill the row pointers.
+constexpr int kTilePanels = 2;
+#elif HWY_TARGET == HWY_SSE2
+constexpr int kTileRows = 2;
+constexpr int kTilePanels = 1;
+#else
+constexpr int kTileRows = 6;
+constexpr int kTilePanels = 1;
+#endif
+// A single row has too few sums to hide the latency of a multiply-add, so it takes more panels.
+constexpr int kSingleRowPanels = std::min(4, 8 / kPanelVectors);
+
+// The depth of one pass. With 64 columns, the panels in use and those being fetched fill half of a
+// 512 KiB L2.
+constexpr int64_t kMaxDepth = 512;
+// The depth loop issues one prefetch for this many steps.
+constexpr int kUnroll = 4;
+
+// One pass over part of the depth: `length` floats from `begin` on in each of some runs.
+struct Pass {
+  const int64_t* offsets;
+  int64_t run_count;
+  int64_t begin;
+  int64_t length;
+  int64_t panel_stride;
+  bool is_first;
+  bool is_last;
+  int64_t prefetch_step;  // In bytes.
+};
+
+// The last panel of a matrix may be cut short, and goes through memory.
+HWY_NOINLINE void StoreRagged(const GemmBlock& block, const Pass& pass, int64_t row, int64_t column,
+                              const float* sums, int64_t row_count, int64_t sums_stride) {
+  for (int64_t r = 0; r < row_count; ++r) {
+    float* out = block.out + (row + r) * block.out_stride + column;
+    ForEachVector(block.columns - column, [&](int64_t i, auto lanes) HWY_ATTR {
+      Vector sum[1][1] = {{hn::Load(kFloats, sums + r * sums_stride + i)}};
+      if (!pass.is_first) sum[0][0] = hn::Add(sum[0][0], lanes.Load(out + i));
+      if (pass.is_last) ApplyFinish(block.finish, row + r, column + i, lanes, sum);
+      lanes.Store(sum[0][0], out + i);
+    });
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void StoreTile(const GemmBlock& block, const Pass& pass, int64_t row, int64_t column,
+                          Vector (&sums)[kRows][kVectors]) {
+  if (HWY_UNLIKELY(column + kVectors * kLanes > block.columns)) {
+    HWY_ALIGN float spilled[kRows][kVectors * kLanes];
+    HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(16)
+      for (int v = 0; v < kVectors; ++v) hn::Store(sums[r][v], kFloats, &spilled[r][v * kLanes]);
+    }
+    StoreRagged(block, pass, row, column, spilled[0], kRows, kVectors * kLanes);
+    return;
+  }
+  const int64_t stride = block.out_stride;
+  float* out = block.out + row * stride + column;
+  if (!pass.is_first) {
+    HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(16)
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] = hn::Add(sums[r][v], hn::LoadU(kFloats, out + r * stride + v * kLanes));
+    }
+  }
+  if (pass.is_last) ApplyFinish(block.finish, row, column, Whole{}, sums);
+  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+    HWY_UNROLL(16)
+    for (int v = 0; v < kVectors; ++v)
+      hn::StoreU(sums[r][v], kFloats, out + r * stride + v * kLanes);
+  }
+}
+
+// `prefetch` is an address and not a pointer, since it may run past the end of the panels.
+template <int kRows, int kPanels>
+HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t row,
+                               int64_t column, const float* panel, uintptr_t prefetch) {
+  constexpr int kVectors = kPanels * kPanelVectors;
+  Vector sums[kRows][kVectors];
+  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+    HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kFloats);
+    hwy::Prefetch(block.out + (row + r) * block.out_stride + column);
+  }
+  if (pass.is_last && block.finish.residual != nullptr) {
+    HWY_UNROLL(16)
+    for (int r = 0; r < kRows; ++r)
+      hwy::Prefetch(block.finish.residual + (row + r) * block.finish.residual_stride + column);
+  }
+
+  const float* rows[kRows];
+  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) rows[r] = block.rows[row + r];
+  const int64_t panel_stride = pass.panel_stride;
+  const auto step = [&](int64_t k) HWY_ATTR __attribute__((always_inline)) {
+    Vector weights[kVectors];
+    HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) {
+      weights[v] =
+          hn::Load(kFloats, panel + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes);
+    }
+    HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+      const Vector x = Splat(rows[r][k]);
+      HWY_UNROLL(16)
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+    }
+    panel += kPanelWidth;
+  };
+  const int64_t prefetch_step = pass.prefetch_step;
+  for (int64_t run = 0; run < pass.run_count; ++run) {
+    int64_t k = pass.offsets[run] + pass.begin;
+    const int64_t end = k + pass.length;
+    HWY_UNROLL(1) for (; k <= end - kUnroll; k += kUnroll) {
+      HWY_UNROLL(16) for (int p = 0; p < kPanels; ++p) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        __builtin_prefetch(
+            reinterpret_cast<const void*>(prefetch + p * panel_stride * sizeof(float)), 0,
+            /*to L2*/ 2);
+      }
+      prefetch += prefetch_step;
+      HWY_UNROLL(16) for (int u = 0; u < kUnroll; ++u) step(k + u);
+    }
+    HWY_UNROLL(1) for (; k < end; ++k) step(k);
+  }
+  StoreTile(block, pass, row, column, sums);
+}
+
+// All the block's columns for kRows rows.
+template <int kRows>
+void MultiplyStrip(const GemmBlock& block, const Pass& pass, int64_t row, const float* panel,
+                   uintptr_t prefetch) {
+  constexpr int kPanels = kRows == 1 ? kSingleRowPanels : kTilePanels;
+  for (int64_t column = 0; column < block.columns;) {
+    const int panels = column + (kPanels - 1) * kPanelWidth < block.columns ? kPanels : 1;
+    (panels == kPanels ? MultiplyTile<kRows, kPanels>
+                       : MultiplyTile<kRows, 1>)(block, pass, row, column, panel, prefetch);
+    column += panels * kPanelWidth;
+    panel += panels * pass.panel_stride;
+    prefetch += panels * pass.panel_stride * sizeof(float);
+  }
+}
+
+template <size_t... kCounts>
+constexpr auto Strips(std::index_sequence<kCounts...>) {
+  return std::array{MultiplyStrip<kCounts + 1>...};
+}
+
+// Each strip fetches its share of the panels from `next` on.
+void RunPass(const GemmBlock& block, Pass pass, const float* panels, const float* next) {
+  static constexpr auto kStrips = Strips(std::make_index_sequence<kTileRows>());
+  constexpr int64_t kLine = kPanelWidth * sizeof(float);
+  const int64_t row_count = std::ssize(block.rows);
+  const int64_t strips = (row_count + kTileRows - 1) / kTileRows;
+  // With few rows the loop is bound by memory anyway, and the hardware's prefetch does better.
+  if (strips < 3) next = nullptr;
+  pass.prefetch_step =
+      next == nullptr ? 0 : std::min(kLine, (kUnroll * kLine + strips - 1) / strips);
+  auto prefetch = reinterpret_cast<uintptr_t>(next == nullptr ? panels : next);
+  // Strips of even height: a last strip of one or two rows would take as long as one of four.
+  const int64_t height = row_count / strips;
+  const int64_t taller = row_count % strips;
+  int64_t row = 0;
+  for (int64_t strip = 0; strip < strips; ++strip) {
+    const int64_t rows = height + (strip < taller ? 1 : 0);
+    kStrips[rows - 1](block, pass, row, panels, prefetch);
+    row += rows;
+    prefetch += pass.prefetch_step * (pass.run_count * pass.length / kUnroll);
+  }
+}
+
+// The largest share when `total` is split evenly into parts of at most `limit`.
+int64_t EvenShare(int64_t total, int64_t limit) {
+  const int64_t parts = std::max<int64_t>((total + limit - 1) / limit, 1);
+  return (total + parts - 1) / parts;
+}
+
+void Gemm(const GemmBlock& block) {
+  if (block.rows.empty()) return;
+  const int64_t run_count = std::ssize(block.run_offsets);
+  const int64_t depth = run_count * block.run_length;
+  // A few rows read each weight once, so splitting the depth would only break up the streams.
+  const int64_t limit = std::ssize(block.rows) <= kTileRows ? 8 * kMaxDepth : kMaxDepth;
+  // A pass takes several whole runs, or part of one.
+  const int64_t length = EvenShare(block.run_length, limit);
+  const int64_t runs =
+      EvenShare(run_count, length == block.run_length ? limit / std::max<int64_t>(length, 1) : 1);
+  int64_t done = 0;
+  for (int64_t run = 0; run < run_count; run += runs) {
+    int64_t begin = 0;
+    do {
+      Pass pass = {.offsets = &block.run_offsets[run],
+                   .run_count = std::min(runs, run_count - run),
+                   .begin = begin,
+                   .length = std::min(length, block.run_length - begin),
+                   .panel_stride = depth * kPanelWidth,
+                   .is_first = done == 0};
+      const float* panels = block.panels + done * kPanelWidth;
+      done += pass.run_count * pass.length;
+      pass.is_last = done == depth;
+      RunPass(block, pass, panels,
+              pass.is_last ? block.next_panels : block.panels + done * kPanelWidth);
+      if (pass.is_last) return;
+      begin += length;
+    } while (begin < block.run_length);
+  }
+}
+
+void Register(KernelTable& table) {
+  table.gemm = Gemm;
+  table.gemm_rows = kTileRows;
+  table.gemm_columns = kTilePanels * kPanelWidth;
+}
+
+}  // namespace
+}  // namespace thimble::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace thimble {
+const Registrars kGemmRegistrars = THIMBLE_REGISTRARS(Register);
+}  // namespace thimble
+#endif

@@ -1,0 +1,134 @@
+// The vector kernels of each instruction set. They run on the calling thread, allocate nothing, and
+// touch no byte outside their operands. Strides count elements.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "ir/scalar_op.h"
+
+namespace thimble {
+
+// out[i] = op(a[i], b[i], c[i]) for i < count. `out` may be an operand with elements of its size.
+using ElementwiseFn = void (*)(const void* a, const void* b, const void* c, void* out,
+                               int64_t count);
+
+// sum[i] += *scale * x[i] for i < count.
+using AddScaledFn = void (*)(const void* scale, const void* x, void* sum, int64_t count);
+
+// Rows and columns in memory.
+template <typename Pointer>
+struct BasicTile {
+  // The tile that starts at this element.
+  BasicTile At(int64_t row, int64_t column, int64_t element_bytes) const {
+    using Byte = std::conditional_t<std::is_same_v<Pointer, void*>, std::byte, const std::byte>;
+    const int64_t offset = (row * row_stride + column * column_stride) * element_bytes;
+    return {static_cast<Byte*>(data) + offset, row_stride, column_stride};
+  }
+
+  Pointer data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+};
+using Tile = BasicTile<const void*>;
+using MutableTile = BasicTile<void*>;
+
+// What a kernel does to its results while they are still in registers, in this order.
+struct Finish {
+  const float* bias = nullptr;  // Added to each row.
+  const float* residual =
+      nullptr;  // Added; it has the rows of the result, `residual_stride` apart.
+  int64_t residual_stride = 0;
+  bool clamp = false;  // min(max(x, low), high)
+  float low = 0;
+  float high = 0;
+};
+
+// A packed matrix [K, N] is [N / kPanelWidth][K][kPanelWidth], padded with zeros. A panel's row is
+// one cache line, and a whole number of vectors on every instruction set.
+inline constexpr int64_t kPanelWidth = 16;
+
+// out[rows, columns] = A * B. Row r of A is the `run_length` floats at rows[r] + offset, for each
+// of `run_offsets` in turn, which lets a convolution read its input where it lies.
+struct GemmBlock {
+  std::span<const float* const> rows;
+  std::span<const int64_t> run_offsets;
+  int64_t run_length = 0;
+  const float* panels = nullptr;  // B, packed and aligned to 64 bytes.
+  int64_t columns = 0;
+  float* out = nullptr;
+  int64_t out_stride = 0;
+  Finish finish;
+  // The panels that this thread will probably want next, which are fetched meanwhile. May be null.
+  const float* next_panels = nullptr;
+};
+
+// The taps, from `first` until before `end`, of a window that starts at `start` and that fall
+// inside an axis of `size`.
+struct TapRange {
+  int64_t first, end;
+};
+inline TapRange TapsInside(int64_t start, int64_t window, int64_t dilation, int64_t size) {
+  const auto taps_before = [&](int64_t position) {
+    return position <= start ? 0 : std::min(window, (position - start + dilation - 1) / dilation);
+  };
+  return {taps_before(0), taps_before(size)};
+}
+
+// One output row of a depthwise convolution or a pool over [..., width, channels]. The window's
+// outer two axes have already been clipped to the input; the kernel clips along the width.
+struct WindowRow {
+  enum class Kind : uint8_t { kFilter, kSum, kMax };
+  struct Outer {
+    int64_t count = 1;
+    int64_t in_stride = 0;
+    int64_t filter_stride = 0;
+  };
+
+  Kind kind = Kind::kFilter;
+  const float* in = nullptr;      // The start of the first input row in the window.
+  const float* filter = nullptr;  // [window, channels], for that row.
+  Outer depth, height;
+  int64_t width = 0, channels = 0;
+  int64_t window = 1, stride = 1, dilation = 1, low = 0;
+  float* out = nullptr;  // [out_width, channels]
+  int64_t out_width = 0;
+  Finish finish;
+};
+
+struct KernelTable {
+  std::string_view name;
+  // The tile that `gemm` holds in registers. Blocks that are multiples of it waste nothing.
+  int64_t gemm_rows = 0;
+  int64_t gemm_columns = 0;
+
+  // The function for `op` on operands of type `operand`, giving `result`. On f16 and bf16 there are
+  // only casts and select.
+  ElementwiseFn (*find_elementwise)(ScalarOp op, DType operand, DType result) = nullptr;
+  // For f64 and the integers.
+  AddScaledFn (*find_add_scaled)(DType type) = nullptr;
+  // For elements of 1, 2, 4 or 8 bytes. The tiles must not overlap.
+  void (*copy)(int64_t element_bytes, int64_t rows, int64_t columns, Tile from,
+               MutableTile to) = nullptr;
+  void (*gemm)(const GemmBlock& block) = nullptr;
+  void (*window_row)(const WindowRow& row) = nullptr;
+
+  // In these three, `out` may be `x`.
+
+  // out = softmax(scale * x + mask), where `mask` may be null. With `zero_nans`, a row that would
+  // be NaN is 0.
+  void (*softmax)(const float* x, float scale, const float* mask, bool zero_nans, float* out,
+                  int64_t count) = nullptr;
+  // out = y / sqrt(mean(y * y) + epsilon), where y is x, less its mean if `center`.
+  void (*norm)(const float* x, bool center, double epsilon, float* out, int64_t count) = nullptr;
+  double (*sum)(const float* x, int64_t count) = nullptr;
+};
+
+// The tables that this CPU can run, best first. There is at least one.
+std::span<const KernelTable> SupportedKernels();
+
+}  // namespace thimble

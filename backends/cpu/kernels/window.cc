@@ -1,0 +1,121 @@
+// Depthwise convolution and pooling, with the channels across the lanes.
+#include <algorithm>
+#include <limits>
+
+#include "backends/cpu/kernels/dispatch.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/window.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+// clang-format on
+
+#include "backends/cpu/kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace thimble::HWY_NAMESPACE {
+namespace {
+
+using Kind = WindowRow::Kind;
+
+// kPixels neighbouring outputs from `x` on, for kVectors vectors of channels, over the taps from
+// `first` until before `end` of each row of the window.
+template <Kind kKind, int kPixels, int kVectors, typename Lanes>
+HWY_INLINE void WindowTile(const WindowRow& row, int64_t x, int64_t channel, int64_t first,
+                           int64_t end, Lanes lanes) {
+  Vector sums[kPixels][kVectors];
+  HWY_UNROLL(8) for (int p = 0; p < kPixels; ++p) {
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v)
+      sums[p][v] = Splat(kKind == Kind::kMax ? -std::numeric_limits<float>::infinity() : 0);
+  }
+  const int64_t channels = row.channels;
+  const int64_t pixel_stride = row.stride * channels;
+  const int64_t tap_stride = row.dilation * channels;
+  const int64_t start = (x * row.stride - row.low) * channels + first * tap_stride + channel;
+  for (int64_t d = 0; d < row.depth.count; ++d) {
+    for (int64_t h = 0; h < row.height.count; ++h) {
+      int64_t in = start + d * row.depth.in_stride + h * row.height.in_stride;
+      int64_t filter =
+          first * channels + channel + d * row.depth.filter_stride + h * row.height.filter_stride;
+      HWY_UNROLL(1)
+      for (int64_t tap = first; tap < end; ++tap, in += tap_stride, filter += channels) {
+        HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) {
+          Vector weight = hn::Zero(kFloats);
+          if constexpr (kKind == Kind::kFilter)
+            weight = lanes.Load(row.filter + filter + v * kLanes);
+          HWY_UNROLL(8) for (int p = 0; p < kPixels; ++p) {
+            const Vector value = lanes.Load(row.in + in + p * pixel_stride + v * kLanes);
+            if constexpr (kKind == Kind::kFilter)
+              sums[p][v] = hn::MulAdd(value, weight, sums[p][v]);
+            if constexpr (kKind == Kind::kSum) sums[p][v] = hn::Add(value, sums[p][v]);
+            if constexpr (kKind == Kind::kMax) sums[p][v] = MaxOrNan(value, sums[p][v]);
+          }
+        }
+      }
+    }
+  }
+  ApplyFinish(row.finish, x, channel, lanes, sums);
+  HWY_UNROLL(8) for (int p = 0; p < kPixels; ++p) {
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v)
+      lanes.Store(sums[p][v], row.out + (x + p) * channels + channel + v * kLanes);
+  }
+}
+
+// Eight sums at a time hide the latency of a multiply-add.
+template <Kind kKind, int kPixels>
+HWY_NOINLINE void WindowPixels(const WindowRow& shared, int64_t x, int64_t first, int64_t end) {
+  constexpr int kVectors = 8 / kPixels;
+  const WindowRow row =
+      shared;  // So that stores to the output do not force its fields to be read again.
+  int64_t channel = 0;
+  for (; channel + kVectors * kLanes <= row.channels; channel += kVectors * kLanes) {
+    WindowTile<kKind, kPixels, kVectors>(row, x, channel, first, end, Whole{});
+  }
+  ForEachVector(row.channels - channel, [&](int64_t i, auto lanes) HWY_ATTR {
+    WindowTile<kKind, kPixels, 1>(row, x, channel + i, first, end, lanes);
+  });
+}
+
+template <Kind kKind>
+void SlideWindow(const WindowRow& row) {
+  constexpr int kPixels = 4;
+  const int64_t reach = (row.window - 1) * row.dilation;
+  for (int64_t x = 0; x < row.out_width;) {
+    const int64_t left = x * row.stride - row.low;
+    if (left >= 0 && x + kPixels <= row.out_width &&
+        left + (kPixels - 1) * row.stride + reach < row.width) {
+      WindowPixels<kKind, kPixels>(row, x, 0, row.window);
+      x += kPixels;
+    } else {
+      const auto [first, end] = TapsInside(left, row.window, row.dilation, row.width);
+      WindowPixels<kKind, 1>(row, x, first, end);
+      ++x;
+    }
+  }
+}
+
+void RunWindowRow(const WindowRow& row) {
+  switch (row.kind) {
+    case Kind::kFilter:
+      return SlideWindow<Kind::kFilter>(row);
+    case Kind::kSum:
+      return SlideWindow<Kind::kSum>(row);
+    case Kind::kMax:
+      return SlideWindow<Kind::kMax>(row);
+  }
+}
+
+void Register(KernelTable& table) { table.window_row = RunWindowRow; }
+
+}  // namespace
+}  // namespace thimble::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace thimble {
+const Registrars kWindowRegistrars = THIMBLE_REGISTRARS(Register);
+}  // namespace thimble
+#endif

@@ -1,0 +1,79 @@
+#include "backends/cpu/packing.h"
+
+#include <algorithm>
+
+namespace thimble {
+
+void PackPanels(const KernelTable& kernels, int64_t depth, int64_t columns, Tile from, float* to) {
+  for (int64_t column = 0; column < columns; column += kPanelWidth) {
+    const int64_t width = std::min(kPanelWidth, columns - column);
+    float* panel = to + column * depth;
+    if (width < kPanelWidth) std::fill_n(panel, depth * kPanelWidth, 0.0f);
+    kernels.copy(sizeof(float), depth, width, from.At(0, column, sizeof(float)),
+                 {panel, kPanelWidth});
+  }
+}
+
+Packer::Packer(const KernelTable& kernels, const Packing& packing, const Operand& source)
+    : kernels_(&kernels), in_panels_(packing.format != kDepthwisePacking) {
+  const absl::Span<const int64_t> shape = source.shape;
+  if (packing.format == kMatrixPacking) {
+    const size_t n = shape.size() - 2;
+    matrices_ = OffsetMap(shape.first(n), absl::MakeConstSpan(source.strides).first(n));
+    depth_ = shape[n];
+    columns_ = shape[n + 1];
+    depth_stride_ = source.strides[n];
+    column_stride_ = source.strides[n + 1];
+  } else if (packing.format == kFilterPacking) {
+    const int64_t groups = packing.parameters[0];
+    taps_ = depth_stride_ = ElementCount(shape.subspan(2));
+    depth_ = shape[1];
+    columns_ = shape[0] / groups;
+    column_stride_ = depth_ * taps_;
+    matrices_ = OffsetMap({groups}, {columns_ * column_stride_});
+  } else {
+    depth_ = column_stride_ = ElementCount(shape.subspan(2));
+    columns_ = shape[0];
+    depth_stride_ = 1;
+  }
+  parts_ = in_panels_ ? matrices_.count() * DivideUp(columns_, kPanelWidth) : 1;
+  part_floats_ = taps_ * depth_ * (in_panels_ ? kPanelWidth : columns_);
+}
+
+void Packer::Pack(ThreadPool& pool, const float* source, float* packed) const {
+  ForRanges(pool, parts_, part_floats_,
+            [&](int64_t begin, int64_t end, int) { PackParts(begin, end, source, packed); });
+}
+
+void Packer::PackParts(int64_t begin, int64_t end, const float* source, float* packed) const {
+  if (part_floats_ == 0) return;
+  if (!in_panels_) {
+    kernels_->copy(sizeof(float), depth_, columns_, {source, depth_stride_, column_stride_},
+                   {packed, columns_});
+    return;
+  }
+  const int64_t panels = DivideUp(columns_, kPanelWidth);
+  for (int64_t part = begin; part < end; ++part) {
+    const int64_t column = part % panels * kPanelWidth;
+    const float* from = source + matrices_.Offset(part / panels) + column * column_stride_;
+    for (int64_t tap = 0; tap < taps_; ++tap) {
+      PackPanels(*kernels_, depth_, std::min(kPanelWidth, columns_ - column),
+                 {from + tap, depth_stride_, column_stride_},
+                 packed + part * part_floats_ + tap * depth_ * kPanelWidth);
+    }
+  }
+}
+
+WeightSource::WeightSource(const CpuContext& context, const Packing& packing, const Operand& source,
+                           bool is_packed)
+    : pool_(context.pool) {
+  if (!is_packed) packer_.emplace(*context.kernels, packing, source);
+}
+
+const float* WeightSource::Get(std::byte* operand, std::byte* scratch) const {
+  if (!packer_) return As<float>(operand);
+  packer_->Pack(*pool_, As<float>(operand), As<float>(scratch));
+  return As<float>(scratch);
+}
+
+}  // namespace thimble

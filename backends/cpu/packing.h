@@ -1,0 +1,68 @@
+// The arrangements of f32 weights that the kernels read. They are the same on every instruction
+// set.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/tile_loop.h"
+#include "backends/device.h"
+
+namespace thimble {
+
+// [batch..., K, N] as one packed matrix for each batch.
+inline constexpr std::string_view kMatrixPacking = "panels";
+// Filters [M, C / groups, window...] as one packed matrix [window... * C / groups, M / groups] for
+// each group. The parameter is the number of groups.
+inline constexpr std::string_view kFilterPacking = "filter_panels";
+// Filters [C, 1, window...] as [window..., C].
+inline constexpr std::string_view kDepthwisePacking = "taps";
+
+// The floats in a packed matrix.
+constexpr int64_t PackedFloats(int64_t depth, int64_t columns) {
+  return depth * RoundUp(columns, kPanelWidth);
+}
+
+// Packs the matrix `from`, whose rows are the depth.
+void PackPanels(const KernelTable& kernels, int64_t depth, int64_t columns, Tile from, float* to);
+
+// Packs one tensor, in parts that are independent of each other.
+class Packer {
+ public:
+  // Filters must be dense.
+  Packer(const KernelTable& kernels, const Packing& packing, const Operand& source);
+
+  int64_t bytes() const { return ByteSize(DType::kF32, parts_ * part_floats_); }
+  void Pack(const float* source, float* packed) const { PackParts(0, parts_, source, packed); }
+  void Pack(ThreadPool& pool, const float* source, float* packed) const;
+
+ private:
+  void PackParts(int64_t begin, int64_t end, const float* source, float* packed) const;
+
+  // The source is `matrices_` of [taps_, depth_, columns_], and a part is one panel of one of them.
+  const KernelTable* kernels_;
+  OffsetMap matrices_;
+  int64_t taps_ = 1, depth_, columns_;
+  int64_t depth_stride_, column_stride_;
+  bool in_panels_;
+  int64_t parts_, part_floats_;
+};
+
+// A kernel's weights, which were either packed at compile time or are packed at each run.
+class WeightSource {
+ public:
+  WeightSource(const CpuContext& context, const Packing& packing, const Operand& source,
+               bool is_packed);
+
+  // A multiple of 64.
+  int64_t scratch_bytes() const { return packer_ ? RoundUp(packer_->bytes(), 64) : 0; }
+  const float* Get(std::byte* operand, std::byte* scratch) const;
+
+ private:
+  ThreadPool* pool_;
+  std::optional<Packer> packer_;
+};
+
+}  // namespace thimble

@@ -1,0 +1,23 @@
+# From buffers' lifetimes to offsets in an arena.
+
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
+cc_library(
+    name = "placement",
+    srcs = ["placement.cc"],
+    hdrs = ["placement.h"],
+    visibility = [
+        "//backends:__pkg__",
+        "//passes:__subpackages__",
+    ],
+)
+
+cc_test(
+    name = "placement_test",
+    size = "small",
+    srcs = ["placement_test.cc"],
+    deps = [
+        ":placement",
+        "//third_party:googletest_main",
+    ],
+)

@@ -1,0 +1,219 @@
+#include "passes/lower/lower.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "ir/status.h"
+#include "passes/lower/buffers.h"
+#include "passes/lower/views.h"
+
+namespace thimble {
+namespace {
+
+constexpr int64_t kWeightAlignment = 64;
+
+Dim BytesOf(const TensorType& type) { return ElementCount(type.shape) * ByteSize(type.dtype); }
+
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Target& target)
+      : graph_(graph), target_(target), views_(graph.value_count()) {}
+
+  absl::StatusOr<Plan> Run() && {
+    plan_.target = target_.name();
+    plan_.signature = graph_.signature();
+    for (int i = 0; i < std::ssize(graph_.inputs()); ++i) {
+      const ValueId input = graph_.inputs()[i].value;
+      Define(input, NewBuffer(graph_.type(input), Buffer::Kind::kInput, i));
+    }
+    for (const Node& node : graph_.nodes()) {
+      if (graph_.value(node.output()).is_constant) continue;
+      RETURN_IF_ERROR(WithContext(LowerNode(node), Describe(node.origins)));
+    }
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i) LowerOutput(i);
+    SettleBuffers(plan_, may_overwrite_);
+    ExtractRecipes();
+    return std::move(plan_);
+  }
+
+ private:
+  View NewBuffer(const TensorType& type, Buffer::Kind kind = Buffer::Kind::kTemporary,
+                 int index = 0) {
+    plan_.buffers.push_back({kind, index, BytesOf(type)});
+    return DenseView(static_cast<int>(plan_.buffers.size()) - 1, type);
+  }
+
+  View Define(ValueId value, View view) {
+    view.names = graph_.value(value).names;
+    views_[Index(value)] = view;
+    return view;
+  }
+
+  View Weight(ValueId value, const Packing& packing) {
+    std::vector<View>& known = weight_views_[value];
+    for (const View& view : known) {
+      if (plan_.weights[plan_.buffers[view.buffer].index].packing == packing) return view;
+    }
+    const TensorType& type = graph_.type(value);
+    View view = NewBuffer(type, Buffer::Kind::kWeight, static_cast<int>(plan_.weights.size()));
+    view.names = graph_.value(value).names;
+    Dim& bytes = plan_.buffers.back().bytes;
+    if (!packing.format.empty())
+      bytes = target_.PackedSize(packing, type.dtype, Evaluate(type.shape, {}));
+    plan_.weights.push_back({value, packing, plan_.weight_bytes, bytes.value()});
+    plan_.weight_bytes += CeilDiv(bytes, kWeightAlignment).value() * kWeightAlignment;
+    return known.emplace_back(std::move(view));
+  }
+
+  // A broadcast constant stays as small as its source if the reader can do with zero strides.
+  View ConstantView(ValueId value, Access access) {
+    const Node& producer = *graph_.producer(value);
+    if (producer.op == Op::kBroadcast && access == Access::kStrided) {
+      const View source = Weight(producer.inputs[0], {});
+      if (std::optional<View> view = ApplyViewOp(producer, graph_.type(value), source))
+        return *view;
+    }
+    return Weight(value, {});
+  }
+
+  // `value` in a form that `access` allows. A copy made for one reader serves the later ones too.
+  View Read(ValueId value, Access access = Access::kStrided) {
+    if (graph_.value(value).is_constant) return ConstantView(value, access);
+    const View view = views_[Index(value)];
+    if (Allows(access, view)) return view;
+    const View dense = Define(value, NewBuffer(view.type));
+    AddCopy(graph_.producer(value), view, dense);
+    return dense;
+  }
+
+  void AddCopy(const Node* node, View from, View to) {
+    if (ElementCount(to.type.shape) == 0) return;
+    Step step = {.kernel = std::string(kCopyKernel),
+                 .inputs = {std::move(from)},
+                 .outputs = {std::move(to)}};
+    if (node != nullptr) {
+      step.origins = node->origins;
+      step.role = node->role;
+    }
+    plan_.steps.push_back(std::move(step));
+    may_overwrite_.push_back({false});
+  }
+
+  absl::Status LowerNode(const Node& node) {
+    if (IsViewOp(node.op)) {
+      LowerView(node);
+    } else if (node.op == Op::kConcat) {
+      LowerConcat(node);
+    } else if (node.op == Op::kPad) {
+      LowerPad(node);
+    } else {
+      return LowerKernel(node);
+    }
+    return absl::OkStatus();
+  }
+
+  void LowerView(const Node& node) {
+    for (const Access access : {Access::kStrided, Access::kDense}) {
+      const View input = Read(node.inputs[0], access);
+      if (std::optional<View> view = ApplyViewOp(node, graph_.type(node.output()), input)) {
+        Define(node.output(), *std::move(view));
+        return;
+      }
+    }
+  }
+
+  void LowerConcat(const Node& node) {
+    const int64_t axis = node.attributes.GetInt("axis");
+    const View result = Define(node.output(), NewBuffer(graph_.type(node.output())));
+    Dim start = 0;
+    for (const ValueId part : node.inputs) {
+      const Dim& size = graph_.shape(part)[axis];
+      AddCopy(&node, Read(part), Narrow(result, axis, start, size));
+      start = start + size;
+    }
+  }
+
+  // Fills the two margins of each axis, and copies the data into what is left.
+  void LowerPad(const Node& node) {
+    View inside = Define(node.output(), NewBuffer(graph_.type(node.output())));
+    const View fill = Read(node.inputs[1]);
+    for (int axis = 0; axis < inside.type.rank(); ++axis) {
+      const Dim& low = node.attributes.GetDims("low")[axis];
+      const Dim& high = node.attributes.GetDims("high")[axis];
+      const Dim& size = graph_.shape(node.inputs[0])[axis];
+      for (const View& margin :
+           {Narrow(inside, axis, 0, low), Narrow(inside, axis, low + size, high)}) {
+        AddCopy(&node, {fill.buffer, margin.type, Shape(margin.type.rank()), fill.offset}, margin);
+      }
+      inside = Narrow(inside, axis, low, size);
+    }
+    AddCopy(&node, Read(node.inputs[0]), inside);
+  }
+
+  absl::Status LowerKernel(const Node& node) {
+    ASSIGN_OR_RETURN(const KernelChoice choice, target_.ChooseKernel(graph_, node));
+    Step step = {.kernel = choice.kernel,
+                 .attributes = node.attributes,
+                 .origins = node.origins,
+                 .role = node.role,
+                 .flops = FlopCount(graph_, node)};
+    std::vector<bool> may_overwrite;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const OperandUse& use = choice.inputs[i];
+      step.inputs.push_back(use.packing.format.empty() ? Read(node.inputs[i], use.access)
+                                                       : Weight(node.inputs[i], use.packing));
+      may_overwrite.push_back(use.may_overwrite);
+    }
+    step.outputs = {Define(node.output(), NewBuffer(graph_.type(node.output())))};
+    plan_.steps.push_back(std::move(step));
+    may_overwrite_.push_back(std::move(may_overwrite));
+    return absl::OkStatus();
+  }
+
+  // An output that fills a temporary buffer takes it over. Any other is copied.
+  void LowerOutput(int index) {
+    const ValueId value = graph_.outputs[index].value;
+    const View view = Read(value);
+    Buffer& buffer = plan_.buffers[view.buffer];
+    if (buffer.kind == Buffer::Kind::kTemporary && view.offset == 0 &&
+        Allows(Access::kDense, view) && buffer.bytes == BytesOf(view.type)) {
+      buffer.kind = Buffer::Kind::kOutput;
+      buffer.index = index;
+      return;
+    }
+    View copy = NewBuffer(view.type, Buffer::Kind::kOutput, index);
+    copy.names = view.names;
+    AddCopy(graph_.producer(value), view, std::move(copy));
+  }
+
+  void ExtractRecipes() {
+    std::vector<ValueId> roots;
+    roots.reserve(plan_.weights.size());
+    for (const PlanWeight& weight : plan_.weights) roots.push_back(weight.value);
+    std::vector<ValueId> mapped(graph_.value_count(), kNoValue);
+    for (const NodeId id : Ancestors(graph_, roots))
+      plan_.recipes.CopyNode(graph_, graph_.node(id), mapped);
+    for (PlanWeight& weight : plan_.weights) {
+      weight.value = mapped[Index(weight.value)];
+      plan_.recipes.outputs.push_back(
+          {absl::StrCat("w", plan_.recipes.outputs.size()), weight.value});
+    }
+    plan_.recipes.weights_read = graph_.weights_read;
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  Plan plan_;
+  std::vector<View> views_;  // Of each value that is not constant.
+  absl::flat_hash_map<ValueId, std::vector<View>> weight_views_;
+  std::vector<std::vector<bool>> may_overwrite_;  // For each step and input.
+};
+
+}  // namespace
+
+absl::StatusOr<Plan> Lower(const Graph& graph, const Target& target) {
+  return Lowering(graph, target).Run();
+}
+
+}  // namespace thimble

@@ -1,0 +1,16 @@
+// Runs a plan's recipes.
+#pragma once
+
+#include <cstddef>
+
+#include "absl/status/status.h"
+#include "ir/plan.h"
+#include "ir/target.h"
+
+namespace thimble {
+
+// Computes and packs each weight in turn, so that only one is ever held unpacked. `destination` has
+// Plan::weight_bytes zeroed bytes and is aligned to 64.
+absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* destination);
+
+}  // namespace thimble
