@@ -6,6 +6,7 @@ cc_library(
     name = "thread_pool",
     srcs = ["thread_pool.cc"],
     hdrs = ["thread_pool.h"],
+    linkopts = ["-pthread"],
     deps = [
         "//third_party:abseil",
         "//third_party:highway",
