@@ -275,14 +275,14 @@ std::string Dim::ToString() const {
   if (is_static()) return absl::StrCat(offset_);
   std::string text;
   for (const Term& term : DimAlgebra::Terms(*this)) {
-    const bool negative = term.coefficient < 0;
+    // The lowest number keeps its sign, since Parse could not read its magnitude.
+    const bool negative = term.coefficient < 0 && term.coefficient != kLowest;
     if (!text.empty()) {
       text += negative ? " - " : " + ";
     } else if (negative) {
       text += "-";
     }
-    const auto bits = static_cast<uint64_t>(term.coefficient);
-    const uint64_t magnitude = negative ? -bits : bits;
+    const int64_t magnitude = negative ? -term.coefficient : term.coefficient;
     const bool show_number = magnitude != 1 || term.factors.empty();
     if (show_number) absl::StrAppend(&text, magnitude);
     for (size_t i = 0; i < term.factors.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -19,7 +20,8 @@ size_t IdentifierLength(std::string_view text) {
 }  // namespace
 
 std::string Quote(std::string_view name) {
-  return absl::StrCat("\"", absl::Utf8SafeCEscape(name), "\"");
+  const std::string escaped = absl::StrReplaceAll(absl::Utf8SafeCEscape(name), {{"\\'", "'"}});
+  return absl::StrCat("\"", escaped, "\"");
 }
 
 std::string QuoteUnlessIdentifier(std::string_view name) {
