@@ -1,6 +1,6 @@
 # The vocabulary that the compiler and the runtime share: types, tensors, graphs and plans.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -100,4 +100,25 @@ cc_library(
 cc_library(
     name = "random",
     hdrs = ["random.h"],
+)
+
+cc_test(
+    name = "ir_test",
+    size = "small",
+    srcs = [
+        "dim_test.cc",
+        "graph_test.cc",
+        "tensor_test.cc",
+    ],
+    deps = [
+        ":builder",
+        ":graph",
+        ":random",
+        ":scalar",
+        ":tensor",
+        "//ir/eval",
+        "//ir/text",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
+    ],
 )

@@ -1,6 +1,6 @@
 # The reference evaluator, which defines every op by plain loops and runs the recipes of constants.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "eval",
@@ -10,12 +10,12 @@ cc_library(
         "evaluator.cc",
         "indexing.cc",
         "movement.cc",
-        "walk.cc",
-        "walk.h",
         "ops.h",
         "reductions.cc",
         "scalar.cc",
         "scalar.h",
+        "walk.cc",
+        "walk.h",
     ],
     hdrs = ["evaluator.h"],
     visibility = ["//:__subpackages__"],
@@ -25,5 +25,20 @@ cc_library(
         "//ir:status",
         "//ir:tensor",
         "//third_party:abseil",
+    ],
+)
+
+cc_test(
+    name = "eval_test",
+    size = "small",
+    srcs = ["evaluator_test.cc"],
+    deps = [
+        ":eval",
+        "//ir:builder",
+        "//ir/io:file",
+        "//ir/testing",
+        "//ir/text",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
     ],
 )

@@ -1,6 +1,6 @@
 # The rules of the IR beyond types: what each composite op means, and what a valid graph is.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -23,5 +23,20 @@ cc_library(
         "//ir:graph",
         "//ir:status",
         "//third_party:abseil",
+    ],
+)
+
+cc_test(
+    name = "rules_test",
+    size = "small",
+    srcs = ["rules_test.cc"],
+    deps = [
+        ":decompose",
+        ":verify",
+        "//ir/eval",
+        "//ir/testing",
+        "//ir/text",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
     ],
 )

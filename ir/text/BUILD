@@ -1,6 +1,6 @@
 # The text form of a graph, for reading by eye and for writing tests.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "text",
@@ -24,5 +24,19 @@ cc_library(
         "//ir:tensor",
         "//ir/io:file",
         "//third_party:abseil",
+    ],
+)
+
+cc_test(
+    name = "text_test",
+    size = "small",
+    srcs = ["text_test.cc"],
+    deps = [
+        ":text",
+        "//ir:builder",
+        "//ir:random",
+        "//ir/testing",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
     ],
 )
