@@ -1,8 +1,11 @@
 # The thin public libraries, whose headers are included as "thimble/...".
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
-package(default_visibility = ["//:__pkg__", "//tools:__subpackages__"])
+package(default_visibility = [
+    "//:__pkg__",
+    "//tools:__subpackages__",
+])
 
 # Apart from the libraries, so that `strip_include_prefix` touches no private header.
 cc_library(
@@ -79,5 +82,22 @@ cc_library(
     deps = [
         "//ir/io:npy",
         "//ir/io:npz",
+    ],
+)
+
+cc_test(
+    name = "api_test",
+    srcs = [
+        "compiler_test.cc",
+        "runtime_test.cc",
+    ],
+    deps = [
+        ":compiler",
+        ":runtime",
+        "//ir/eval",
+        "//ir/testing",
+        "//third_party:googletest_main",
+        "//tools/testing:allocations",
+        "//tools/testing:onnx_text",
     ],
 )

@@ -1,6 +1,7 @@
 // Loads and compiles models. docs/api.md has a tour.
 #pragma once
 
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -84,6 +85,9 @@ class Session {
 
   // The outputs are the caller's to keep. Without names, both stand in the model's order.
   absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs) const;
+  absl::StatusOr<std::vector<Tensor>> Run(std::initializer_list<Tensor> inputs) const {
+    return Run(absl::MakeConstSpan(inputs.begin(), inputs.size()));
+  }
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs) const;
 
   // How often it has compiled.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -78,6 +79,9 @@ class Runner {
   // Inputs and outputs stand in the executable's order, and nothing is copied: the next run
   // overwrites the outputs. Allocates nothing if the inputs have the shapes of the run before.
   absl::StatusOr<absl::Span<const Tensor>> Run(absl::Span<const Tensor> inputs);
+  absl::StatusOr<absl::Span<const Tensor>> Run(std::initializer_list<Tensor> inputs) {
+    return Run(absl::MakeConstSpan(inputs.begin(), inputs.size()));
+  }
   // The outputs are copies, which are the caller's to keep.
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs);
 

@@ -1,0 +1,27 @@
+// Reads the command line.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "absl/status/statusor.h"
+#include "tools/cli/commands.h"
+
+namespace thimble {
+
+struct DevicesRequest {};
+
+// For --help and --version.
+struct PrintRequest {
+  std::string text;
+};
+
+struct Arguments {
+  std::variant<PrintRequest, RunRequest, InspectRequest, OptRequest, DevicesRequest> request;
+  bool json = false;
+};
+
+// Opens no file, so every error is one of usage.
+absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv);
+
+}  // namespace thimble

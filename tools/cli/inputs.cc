@@ -1,0 +1,112 @@
+#include "tools/cli/inputs.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <random>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "ir/onnx/import.h"
+#include "ir/status.h"
+#include "thimble/npy.h"
+
+namespace thimble {
+namespace {
+
+// Both a name and a path may hold `=`, so the model's own names settle where to split.
+size_t NameLength(std::string_view argument, absl::Span<const ModelPort> ports) {
+  size_t length = argument.find('=');
+  for (const ModelPort& port : ports) {
+    if (argument.starts_with(port.name + "=")) length = std::max(length, port.name.size());
+  }
+  return length;
+}
+
+absl::StatusOr<TensorMap> ReadInputs(absl::Span<const ModelPort> ports,
+                                     const InputRequest& request) {
+  TensorMap inputs;
+  for (const std::string& argument : request.files) {
+    const std::string name = argument.substr(0, NameLength(argument, ports));
+    const std::string path = argument.substr(name.size() + 1);
+    const std::string context = absl::StrCat("input '", name, "'");
+    ASSIGN_OR_RETURN(
+        Tensor tensor,
+        WithContext(path.ends_with(".pb") ? ReadOnnxTensor(path) : ReadNpy(path), context));
+    if (!inputs.emplace(name, std::move(tensor)).second) return Invalid(context, " is given twice");
+  }
+  if (request.archive) {
+    ASSIGN_OR_RETURN(TensorMap archive, ReadNpz(*request.archive));
+    inputs.merge(archive);
+  }
+  return inputs;
+}
+
+// A value for each symbol: that of the given inputs, else of --dim, else of --max-dim, else 1.
+DimValues ChooseDims(absl::Span<const ModelPort> ports, const TensorMap& given,
+                     const InputRequest& request) {
+  DimValues dims;
+  std::set<std::string> symbols;
+  for (const auto& [name, type] : ports) {
+    if (!type) continue;
+    const auto tensor = given.find(name);
+    for (int axis = 0; axis < type->rank(); ++axis) {
+      type->shape[axis].CollectSymbols(symbols);
+      const auto symbol = type->shape[axis].symbol();
+      if (symbol && tensor != given.end() && axis < tensor->second.rank()) {
+        dims.emplace(*symbol, tensor->second.shape()[axis]);
+      }
+    }
+  }
+  dims.insert(request.dims.begin(), request.dims.end());
+  dims.insert(request.max_dims.begin(), request.max_dims.end());
+  for (const std::string& symbol : symbols) {
+    if (!dims.emplace(symbol, 1).second) continue;
+    absl::FPrintF(stderr, "thimble: note: taking dimension '%s' as 1; set it with --dim\n", symbol);
+  }
+  return dims;
+}
+
+// A mask hides nothing, since a row that is all hidden gives NaN. Wide integers are mostly indices,
+// and only 0 is inside every table.
+void Fill(Tensor& tensor, std::string_view name, std::mt19937_64& random) {
+  const DType dtype = tensor.dtype();
+  const bool is_mask = dtype == DType::kBool || absl::StrContainsIgnoreCase(name, "mask");
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (is_mask) {
+      tensor.SetFromDouble(i, 1);
+    } else if (IsFloat(dtype)) {
+      // The standard's distributions differ between libraries; its engines do not.
+      tensor.SetFromDouble(i, static_cast<double>(random() >> 11) * 0x1p-52 - 1);
+    } else if (BitWidth(dtype) == 8) {
+      tensor.data()[i] = static_cast<std::byte>(random());
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
+                                       const InputRequest& request) {
+  ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(ports, request));
+  if (!request.random) return inputs;
+
+  const DimValues dims = ChooseDims(ports, inputs, request);
+  std::mt19937_64 random(request.seed);
+  for (const auto& [name, type] : ports) {
+    if (inputs.contains(name)) continue;
+    const std::string context = absl::StrCat("cannot make up input '", name, "'");
+    if (!type) {
+      return Invalid(context, ": it has no declared shape, or a type that Thimble lacks");
+    }
+    ASSIGN_OR_RETURN(Tensor tensor,
+                     WithContext(Tensor::Zeros(type->dtype, Evaluate(type->shape, dims)), context));
+    Fill(tensor, name, random);
+    inputs.emplace(name, std::move(tensor));
+  }
+  return inputs;
+}
+
+}  // namespace thimble

@@ -1,0 +1,28 @@
+// Gathers a model's inputs from files, and makes up the rest.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "thimble/compiler.h"
+
+namespace thimble {
+
+struct InputRequest {
+  std::optional<std::string> archive;  // A .npz file.
+  std::vector<std::string> files;      // Each `NAME=FILE`, which replaces the archive's entry.
+  bool random = false;                 // Whether to make up the inputs that no file gives.
+  uint64_t seed = 0;
+  DimValues dims;
+  DimValues max_dims;
+};
+
+// Does not check the tensors against `ports`. Says on stderr if it has to choose a size.
+absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
+                                       const InputRequest& request);
+
+}  // namespace thimble

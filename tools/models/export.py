@@ -1,0 +1,136 @@
+"""Exports models from PyTorch, as DIR/NAME.EXPORTER/{model.onnx,inputs.npz,outputs.npz}.
+
+Folders that exist already are kept, so an interrupted export can be resumed.
+"""
+
+import argparse
+import shutil
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import torch
+import transformers
+
+import catalog
+import weights
+
+OPSETS = {"torchscript": 17, "dynamo": 20}
+# Not exported here but downloaded, as its users have it.
+PUBLISHED = "minilm_published"
+GROUPS = {"suite": list(catalog.SUITE), "others": list(catalog.OTHERS), "published": [PUBLISHED]}
+
+
+@contextmanager
+def whole_folder(folder: Path) -> Iterator[Path]:
+    """Yields a folder that becomes `folder` if the block succeeds."""
+    staging = folder.with_name(f".{folder.name}")
+    staging.mkdir(parents=True, exist_ok=True)
+    try:
+        yield staging
+        staging.rename(folder)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def save(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:
+    np.savez(path, **{name: tensor.contiguous().numpy() for name, tensor in tensors.items()})
+
+
+def write_onnx(case: catalog.Case, exporter: str, path: Path) -> None:
+    axes = dict(enumerate(case.symbols))
+    options: dict[str, object] = {}
+    if exporter == "dynamo":
+        options["external_data"] = False
+        options["dynamic_shapes"] = [axes for _ in case.inputs] if axes else None
+    elif axes:
+        options["dynamic_axes"] = dict.fromkeys(case.inputs, axes)
+    torch.onnx.export(
+        case.module,
+        tuple(case.inputs.values()),
+        path,
+        input_names=list(case.inputs),
+        output_names=case.outputs,
+        opset_version=OPSETS[exporter],
+        dynamo=exporter == "dynamo",
+        verbose=False,
+        **options,
+    )
+
+
+def export(name: str, exporter: str, folder: Path) -> None:
+    torch.manual_seed(0)
+    case = (catalog.SUITE | catalog.OTHERS)[name]()
+    case.module.eval()
+    weights.randomize(case.module, case.inputs)
+    inputs = case.other_inputs or case.inputs
+    with torch.no_grad():
+        result = case.module(*inputs.values())
+    results = result if isinstance(result, tuple) else (result,)
+    outputs = dict(zip(case.outputs, results, strict=True))
+    for output_name, output in outputs.items():
+        if not 1e-2 < output.std() < 1e2:
+            raise ValueError(f"output {output_name} has a standard deviation of {output.std()}")
+    write_onnx(case, exporter, folder / "model.onnx")
+    save(folder / "inputs.npz", inputs)
+    save(folder / "outputs.npz", outputs)
+
+
+def download_published(folder: Path) -> None:
+    source = "sentence-transformers/all-MiniLM-L6-v2"
+    sentences = [
+        "A thimble keeps the needle out of your finger.",
+        "Short one.",
+        "The model is compiled ahead of time, and then it runs at any batch size and length.",
+    ]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    inputs = dict(tokenizer(sentences, padding=True, return_tensors="pt"))
+    with torch.no_grad():
+        hidden = transformers.AutoModel.from_pretrained(source)(**inputs).last_hidden_state
+    model = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    shutil.copyfile(model, folder / "model.onnx")
+    save(folder / "inputs.npz", inputs)
+    save(folder / "outputs.npz", {"last_hidden_state": hidden})
+
+
+def main() -> int:
+    known = [name for names in GROUPS.values() for name in names]
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Models: {', '.join(known)}.")
+    parser.add_argument("directory", type=Path)
+    parser.add_argument("models", nargs="*", help=f"models or groups ({', '.join(GROUPS)})")
+    parser.add_argument("--exporter", choices=OPSETS, help="default: both")
+    arguments = parser.parse_args()
+    names = [name for word in arguments.models or GROUPS for name in GROUPS.get(word, [word])]
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"unknown models: {', '.join(unknown)}")
+    exporters = [arguments.exporter] if arguments.exporter else list(OPSETS)
+
+    warnings.simplefilter("ignore")  # The tracer warns of every size that it turns into a number.
+    failed = []
+    for name in names:
+        for exporter in ["hub"] if name == PUBLISHED else exporters:
+            folder = arguments.directory / f"{name}.{exporter}"
+            if folder.exists():
+                continue
+            try:
+                with whole_folder(folder) as staging:
+                    if name == PUBLISHED:
+                        download_published(staging)
+                    else:
+                        export(name, exporter, staging)
+                print(folder, flush=True)
+            except Exception:  # One model's failure should not cost the others.
+                traceback.print_exc()
+                failed.append(folder.name)
+    if failed:
+        print(f"could not export: {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,23 @@
+// Runs a program as a user would.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace thimble {
+
+struct Outcome {
+  int status = 0;  // The exit status, or the negated signal that ended it.
+  std::string out;
+  std::string err;
+};
+
+struct SubprocessOptions {
+  std::vector<std::string> environment;  // Each `NAME=VALUE`, added to our own.
+  bool closed_stdout = false;            // Makes stdout a pipe that nobody reads.
+};
+
+// `words` starts with the program's path. No shell is involved.
+Outcome RunSubprocess(std::vector<std::string> words, SubprocessOptions options = {});
+
+}  // namespace thimble
