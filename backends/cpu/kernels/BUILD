@@ -1,6 +1,6 @@
 # Highway kernels over plain pointers and sizes. They know nothing of graphs, plans or threads.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 # Highway includes each of these again for every instruction set.
 PER_TARGET_SOURCES = [
@@ -32,4 +32,12 @@ cc_library(
         "//ir:scalar",
         "//third_party:highway",
     ],
+)
+
+# The thorough tests, against the reference evaluator, are in the package above.
+cc_test(
+    name = "standalone_test",
+    size = "small",
+    srcs = ["standalone_test.cc"],
+    deps = [":kernels"],
 )

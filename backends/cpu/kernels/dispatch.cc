@@ -22,7 +22,7 @@ struct Tables {
 
 Tables MakeTables() {
   Tables tables;
-  const int64_t supported = hwy::SupportedTargets();
+  const int64_t supported = HWY_SUPPORTED_TARGETS;
   for (size_t i = 0; i < kTargets.size(); ++i) {
     if ((supported & kTargets[i].first) == 0 || kGemmRegistrars[i] == nullptr) continue;
     KernelTable& table = tables.entries[tables.count++];
