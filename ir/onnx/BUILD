@@ -1,6 +1,6 @@
 # Reads ONNX files, and lowers their ops onto the op table.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 # From files to plain structs and constants.
 cc_library(
@@ -31,7 +31,7 @@ cc_library(
 
 cc_library(
     name = "import",
-    srcs = glob(["ops_*.cc"], exclude = ["*_test.cc"]) + [
+    srcs = glob(["ops_*.cc"]) + [
         "call.cc",
         "call.h",
         "convolve.cc",
@@ -65,5 +65,29 @@ cc_library(
         "//ir/eval",
         "//ir/io:file",
         "//third_party:abseil",
+    ],
+)
+
+cc_test(
+    name = "import_test",
+    size = "small",
+    srcs = [
+        "files_test.cc",
+        "import_test.cc",
+        "lowerings_test.cc",
+        "symbolic_test.cc",
+        "test_models.cc",
+        "test_models.h",
+    ],
+    deps = [
+        ":import",
+        "//ir:status",
+        "//ir/eval",
+        "//ir/io:file",
+        "//ir/rules:verify",
+        "//ir/testing",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
+        "//third_party:onnx",
     ],
 )

@@ -129,6 +129,10 @@ std::vector<double> OnnxCall::FloatList(std::string_view name) {
   return Attribute<std::vector<double>>(name, "a list of floats", std::nullopt);
 }
 
+std::vector<std::string> OnnxCall::StringList(std::string_view name) {
+  return Attribute(name, "a list of strings", std::optional(std::vector<std::string>()));
+}
+
 absl::StatusOr<Tensor> OnnxCall::TensorAttribute(std::string_view name) {
   const auto tensor = Attribute<std::shared_ptr<const OnnxTensor>>(name, "a tensor", std::nullopt);
   RETURN_IF_ERROR(b.status());

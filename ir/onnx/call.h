@@ -57,6 +57,8 @@ class OnnxCall {
   std::string Word(std::string_view name, std::initializer_list<std::string_view> words);
   Ints IntList(std::string_view name, std::optional<Ints> fallback = std::nullopt);
   std::vector<double> FloatList(std::string_view name);
+  // Empty if absent.
+  std::vector<std::string> StringList(std::string_view name);
   absl::StatusOr<Tensor> TensorAttribute(std::string_view name);
   // For an attribute that holds an element type's number. 0 stands for the fallback.
   absl::StatusOr<DType> Type(std::string_view name, std::optional<DType> fallback = std::nullopt);

@@ -18,7 +18,8 @@ namespace thimble {
 namespace {
 
 absl::StatusOr<DType> ElementTypeOf(const OnnxPort& port) {
-  if (port.kind != "tensor") return Unsupported("only tensors are supported, not a ", port.kind);
+  if (port.kind != "tensor")
+    return Unsupported("its type is ", port.kind, ", and only tensors are supported");
   return FromOnnxType(port.type);
 }
 

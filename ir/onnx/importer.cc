@@ -189,6 +189,23 @@ class Importer {
     return ImportGraph(function.body, inner);
   }
 
+  absl::StatusOr<Values> InlineStandard(const OnnxNode& node, const OnnxCall& call,
+                                        const Scope& scope) {
+    std::vector<std::optional<TensorType>> types;
+    for (const ValueId input : call.inputs()) {
+      types.push_back(input == kNoValue ? std::nullopt : std::optional(b_.type(input)));
+    }
+    const absl::StatusOr<OnnxFunction> function = StandardFunction(node, scope.opset, types);
+    if (function.ok()) return InlineFunction(*function, node, call, scope);
+    // Some definitions exist only for fixed sizes.
+    for (const std::optional<TensorType>& type : types) {
+      if (type && absl::IsUnimplemented(function.status())) {
+        RETURN_IF_ERROR(FixedSizes(type->shape).status());
+      }
+    }
+    return function.status();
+  }
+
   absl::StatusOr<Values> Lower(const OnnxNode& node, OnnxCall& call, const Scope& scope) {
     if (const auto found = model_.functions.find(node.op); found != model_.functions.end()) {
       return InlineFunction(found->second, node, call, scope);
@@ -202,13 +219,7 @@ class Importer {
     const OnnxLowering* lowering = FindLowering(node.op);
     if (lowering == nullptr) return Unsupported("unsupported op");
     RETURN_IF_ERROR(RunLowering(*lowering, node, call));
-    if (!call.uses_standard_function()) return call.outputs();
-    std::vector<std::optional<TensorType>> types;
-    for (const ValueId input : call.inputs()) {
-      types.push_back(input == kNoValue ? std::nullopt : std::optional(b_.type(input)));
-    }
-    ASSIGN_OR_RETURN(const OnnxFunction function, StandardFunction(node, scope.opset, types));
-    return InlineFunction(function, node, call, scope);
+    return call.uses_standard_function() ? InlineStandard(node, call, scope) : call.outputs();
   }
 
   const OnnxModel& model_;

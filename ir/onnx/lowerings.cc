@@ -36,8 +36,8 @@ Table MakeTable() {
   Table table;
   for (const absl::Span<const OnnxLowering> rows :
        {ElementwiseLowerings(), IndexLowerings(), MatrixLowerings(), NormLowerings(),
-        QuantizedLowerings(), ReduceLowerings(), ResizeLowerings(), ShapeLowerings(),
-        WindowLowerings(), absl::MakeConstSpan(kStandardFunctions)}) {
+        QuantizedLowerings(), RecurrentLowerings(), ReduceLowerings(), ResizeLowerings(),
+        ShapeLowerings(), WindowLowerings(), absl::MakeConstSpan(kStandardFunctions)}) {
     for (const OnnxLowering& row : rows) table.emplace(row.op, &row);
   }
   return table;

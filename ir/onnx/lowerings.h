@@ -36,6 +36,7 @@ absl::Span<const OnnxLowering> IndexLowerings();
 absl::Span<const OnnxLowering> MatrixLowerings();
 absl::Span<const OnnxLowering> NormLowerings();
 absl::Span<const OnnxLowering> QuantizedLowerings();
+absl::Span<const OnnxLowering> RecurrentLowerings();
 absl::Span<const OnnxLowering> ReduceLowerings();
 absl::Span<const OnnxLowering> ResizeLowerings();
 absl::Span<const OnnxLowering> ShapeLowerings();

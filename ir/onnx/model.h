@@ -50,9 +50,10 @@ struct OnnxAttributeReference {
 };
 
 // std::monostate stands for the kinds that no lowering reads.
-using OnnxAttribute = std::variant<std::monostate, int64_t, double, std::string, Ints,
-                                   std::vector<double>, std::shared_ptr<const OnnxTensor>,
-                                   std::shared_ptr<const OnnxGraph>, OnnxAttributeReference>;
+using OnnxAttribute =
+    std::variant<std::monostate, int64_t, double, std::string, Ints, std::vector<double>,
+                 std::vector<std::string>, std::shared_ptr<const OnnxTensor>,
+                 std::shared_ptr<const OnnxGraph>, OnnxAttributeReference>;
 using OnnxAttributes = std::map<std::string, OnnxAttribute, std::less<>>;
 
 struct OnnxNode {

@@ -1,8 +1,10 @@
-// Resize and Upsample: one axis after another, as weighted gathers. Positions and weights are
-// computed in f64 by nodes of the graph, which are constants unless the axis is symbolic.
+// Resampling as weighted gathers. Resize and Upsample go one axis after another. Their positions
+// and weights are computed in f64 by nodes of the graph, which are constants unless the axis is
+// symbolic.
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "ir/onnx/idioms.h"
 #include "ir/onnx/lowerings.h"
@@ -27,8 +29,8 @@ struct ResizedAxis {
 
 ValueId Real(Builder& b, double value) { return b.Scalar(DType::kF64, value); }
 ValueId RealSize(Builder& b, const Dim& size) { return SizeAs(b, size, DType::kF64); }
-ValueId Plus(Builder& b, ValueId x, double value) { return b.Add(x, Real(b, value)); }
-ValueId Times(Builder& b, ValueId x, double value) { return b.Mul(x, Real(b, value)); }
+ValueId Plus(Builder& b, ValueId x, double value) { return b.Add(x, NumberLike(b, x, value)); }
+ValueId Times(Builder& b, ValueId x, double value) { return b.Mul(x, NumberLike(b, x, value)); }
 
 std::string CoordinateMode(OnnxCall& c) {
   if (c.opset < 11) return "asymmetric";
@@ -44,16 +46,18 @@ ValueId Coordinates(OnnxCall& c, const ResizedAxis& r) {
   const ValueId x = b.Cast(b.Iota(r.to), DType::kF64);
   const ValueId from = RealSize(b, r.from);
   const ValueId to = RealSize(b, r.to);
-  // Under a scale, the standard's reference takes the result's length before it is rounded down.
+  // The result's length before it is rounded down.
   const ValueId length = r.scale ? Times(b, from, *r.scale) : to;
   // Multiplying first keeps a position that is a whole number exact.
   const auto unscale = [&](ValueId y) { return b.Div(b.Mul(y, from), length); };
-  const ValueId single = b.Map(kEqual, {length, Real(b, 1)});
+  const ValueId single = b.Map(kLessEqual, {to, Real(b, 1)});
   if (mode == "asymmetric") return unscale(x);
   if (mode == "align_corners" || mode == "tf_crop_and_resize") {
     const ValueId last = Plus(b, from, -1);
     const ValueId span = Times(b, last, r.roi_end - r.roi_start);
-    const ValueId spread = b.Map(kDiv, {b.Mul(x, span), Plus(b, length, -1)});
+    // The standard's cases for opset 19 take the unrounded length. PyTorch takes the rounded one.
+    const ValueId gaps = Plus(b, c.opset >= 19 ? length : to, -1);
+    const ValueId spread = b.Div(b.Mul(x, span), gaps);
     const ValueId inside =
         b.Select(single, Times(b, span, mode == "align_corners" ? 0 : 0.5), spread);
     return b.Add(inside, Times(b, last, r.roi_start));
@@ -87,8 +91,9 @@ ValueId Nearest(OnnxCall& c, ValueId x, const ResizedAxis& r, ValueId at) {
 ValueId CubicWeight(Builder& b, ValueId d, double a) {
   const ValueId near = Plus(b, b.Mul(b.Mul(Plus(b, Times(b, d, a + 2), -(a + 3)), d), d), 1);
   const ValueId far = Times(b, Plus(b, b.Mul(Plus(b, b.Mul(Plus(b, d, -5), d), 8), d), -4), a);
-  const ValueId outer = b.Map(kSelect, {b.Map(kLess, {d, Real(b, 2)}), far, Real(b, 0)});
-  return b.Select(b.Map(kLessEqual, {d, Real(b, 1)}), near, outer);
+  const ValueId outer =
+      b.Map(kSelect, {b.Map(kLess, {d, b.ScalarLike(d, 2)}), far, b.ScalarLike(d, 0)});
+  return b.Select(b.Map(kLessEqual, {d, b.ScalarLike(d, 1)}), near, outer);
 }
 
 OnnxResult Interpolate(OnnxCall& c, ValueId x, const ResizedAxis& r, ValueId at, bool cubic) {
@@ -222,7 +227,91 @@ OnnxResult Resize(OnnxCall& c) {
   return ResizeAxes(c, axes);
 }
 
+// One element that GridSample reads along one axis, for each point of the grid.
+struct Tap {
+  ValueId index;
+  ValueId weight;  // kNoValue stands for 1.
+  ValueId inside;  // kNoValue if every index is.
+};
+
+Tap PaddedTap(OnnxCall& c, ValueId position, ValueId weight, const Dim& size) {
+  Builder& b = c.b;
+  const std::string padding = c.Word("padding_mode", {"zeros", "border", "reflection"});
+  const ValueId index = b.Cast(position, DType::kI64);
+  if (padding != "reflection") {
+    const ValueId clamped = ClampedIndex(b, index, size);
+    return {clamped, weight, padding == "zeros" ? b.Map(kEqual, {index, clamped}) : kNoValue};
+  }
+  // The mirror stands on the outermost element, or half an element past it.
+  const int gap = c.Flag("align_corners") ? 0 : 1;
+  const Dim period = 2 * (size - 1 + gap);
+  const ValueId phase = FloorMod(b, index, b.DimScalar(period));
+  return {b.Map(kMin, {phase, b.Sub(b.DimScalar(period - gap), phase)}), weight, kNoValue};
+}
+
+// `unit` runs from -1 to 1 across an axis of `size`.
+std::vector<Tap> GridTaps(OnnxCall& c, ValueId unit, const Dim& size) {
+  Builder& b = c.b;
+  const std::string mode = c.Word("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  const bool corners = c.Flag("align_corners");
+  const ValueId fraction = Times(b, Plus(b, unit, 1), 0.5);
+  ValueId at = b.Mul(fraction, SizeAs(b, corners ? size - 1 : size, b.dtype(unit)));
+  if (!corners) at = Plus(b, at, -0.5);
+  if (mode == "nearest") return {PaddedTap(c, b.Map(kRound, {at}), kNoValue, size)};
+  const int reach = mode.ends_with("cubic") ? 2 : 1;
+  const ValueId below = b.Map(kFloor, {at});
+  std::vector<Tap> taps;
+  for (int offset = 1 - reach; offset <= reach; ++offset) {
+    const ValueId position = Plus(b, below, offset);
+    const ValueId d = b.Map(kAbs, {b.Sub(position, at)});
+    const ValueId weight = reach == 2 ? CubicWeight(b, d, -0.75) : b.Sub(b.ScalarLike(d, 1), d);
+    taps.push_back(PaddedTap(c, position, weight, size));
+  }
+  return taps;
+}
+
+// The weighted sum over the taps of the axes that `indices`, which starts with the batch, lacks.
+ValueId SumTaps(Builder& b, ValueId x, absl::Span<const std::vector<Tap>> axes,
+                std::vector<ValueId> indices) {
+  if (axes.empty()) return b.Gather(x, std::move(indices), 0);
+  indices.push_back(kNoValue);
+  ValueId sum = kNoValue;
+  for (const auto& [index, weight, inside] : axes[0]) {
+    indices.back() = index;
+    ValueId term = SumTaps(b, x, axes.subspan(1), indices);
+    const auto align = [&](ValueId each) { return AlignAt(b, each, 0, b.rank(x)); };
+    if (weight != kNoValue) term = b.Mul(term, align(b.Cast(weight, b.dtype(x))));
+    if (inside != kNoValue) term = b.Map(kSelect, {align(inside), term, b.ScalarLike(x, 0)});
+    sum = sum == kNoValue ? term : b.Add(sum, term);
+  }
+  return sum;
+}
+
+OnnxResult GridSample(OnnxCall& c) {
+  Builder& b = c.b;
+  ASSIGN_OR_RETURN(const ValueId x, c.Ranked(0, 3));
+  const int rank = b.rank(x);
+  ASSIGN_OR_RETURN(ValueId grid, c.Ranked(1, rank, rank));
+  if (rank > 5 || !IsFloat(b.dtype(x))) {
+    return Unsupported("only floats with up to 3 spatial axes are supported");
+  }
+  const Shape& shape = b.shape(x);
+  const Shape points = JoinShapes({{shape[0]}, SubShape(b.shape(grid), 1, rank - 1)});
+  grid = b.Conform(grid, JoinShapes({points, {rank - 2}}));
+  if (b.dtype(grid) != DType::kF64) grid = b.Cast(grid, DType::kF32);
+  std::vector<std::vector<Tap>> axes;
+  for (int axis = 2; axis < rank; ++axis) {
+    // A point lists its coordinates from the innermost axis outward.
+    const ValueId unit = b.Reshape(b.SliceAxis(grid, rank - 1, rank - 1 - axis, 1), points);
+    axes.push_back(GridTaps(c, unit, shape[axis]));
+  }
+  const ValueId batch = IotaAt(b, shape[0], 0, rank - 1);
+  return b.Transpose(SumTaps(b, b.Transpose(x, ToChannelsLast(rank)), axes, {batch}),
+                     ToChannelsFirst(rank));
+}
+
 constexpr auto kLowerings = std::to_array<OnnxLowering>({
+    {"GridSample", GridSample, 2, 2, "align_corners mode padding_mode"},
     {"Resize", Resize, 1, 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},

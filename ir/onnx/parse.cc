@@ -112,6 +112,8 @@ OnnxAttribute Convert(const AttributeProto& attribute) {
       return Ints(attribute.ints().begin(), attribute.ints().end());
     case AttributeProto::FLOATS:
       return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    case AttributeProto::STRINGS:
+      return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
     case AttributeProto::TENSOR:
       return std::make_shared<const OnnxTensor>(Convert(attribute.t()));
     case AttributeProto::SPARSE_TENSOR:
@@ -161,7 +163,7 @@ std::string KindOf(const onnx::TypeProto& type) {
   if (type.has_sequence_type()) return "sequence";
   if (type.has_optional_type()) return "optional";
   if (type.has_map_type()) return "map";
-  return type.has_sparse_tensor_type() ? "sparse tensor" : "untyped value";
+  return type.has_sparse_tensor_type() ? "sparse tensor" : "unknown";
 }
 
 // `symbols` holds the names in use, and gains those made up here.

@@ -1,0 +1,42 @@
+#include "ir/eval/evaluator.h"
+
+#include "gtest/gtest.h"
+#include "ir/onnx/import.h"
+#include "ir/rules/verify.h"
+#include "ir/status.h"
+#include "tools/conformance/suite.h"
+
+namespace thimble {
+namespace {
+
+// Imports with no more fixed than the model asks for.
+absl::StatusOr<Graph> ImportFor(const std::string& path, absl::Span<const Tensor> inputs) {
+  ASSIGN_OR_RETURN(const OnnxModelInfo info, ReadOnnxInfo(path));
+  if (info.inputs.size() != inputs.size()) return Invalid("wrong number of inputs");
+  TensorMap named;
+  for (size_t i = 0; i < inputs.size(); ++i) named[info.inputs[i].name] = inputs[i];
+  ImportOptions options;
+  while (true) {
+    absl::StatusOr<Graph> graph = ImportOnnx(path, options);
+    const std::optional<ImportNeeds> needs = NeedsOf(graph.status());
+    if (!needs) return graph;
+    const size_t fixed = options.input_shapes.size() + options.input_values.size();
+    for (const std::string& name : needs->input_values) options.input_values[name] = named.at(name);
+    if (needs->input_shapes) {
+      for (const auto& [name, tensor] : named) options.input_shapes[name] = tensor.shape();
+    }
+    if (options.input_shapes.size() + options.input_values.size() == fixed) return graph;
+  }
+}
+
+absl::StatusOr<std::vector<Tensor>> ImportAndEvaluate(const std::string& path,
+                                                      absl::Span<const Tensor> inputs) {
+  ASSIGN_OR_RETURN(const Graph graph, ImportFor(path, inputs));
+  RETURN_IF_ERROR(Verify(graph));
+  return Evaluate(graph, inputs);
+}
+
+TEST(Conformance, EvaluatorStraightAfterImport) { RunConformanceSuite(ImportAndEvaluate); }
+
+}  // namespace
+}  // namespace thimble
