@@ -34,6 +34,7 @@ PASSES = [
     "fold_constants",
     "fuse_epilogues",
     "fuse_maps",
+    "hoist_slices",
     "legalize",
     "recognize_attention",
     "recognize_gelu",
@@ -90,6 +91,7 @@ cc_test(
         "testing.h",
     ],
     deps = [
+        ":editor",
         ":passes",
         ":pipeline",
         "//ir:builder",

@@ -47,23 +47,29 @@ std::optional<Layer> MatchLayer(const Editor& editor, ValueId x) {
   return std::nullopt;
 }
 
-// (layer(x, w) + b) * s => layer(x, w * s) + b * s
-ValueId FoldScale(Editor& editor, const Layer& layer, ValueId scale) {
-  // An infinite factor would turn sums of mixed signs into NaN.
-  if (const Node* leaf = editor.Producer(scale, Op::kConstant);
-      leaf != nullptr && leaf->attributes.GetConstant("value").is_literal()) {
-    const Tensor* factors = editor.Peek(scale);
-    for (int64_t i = 0; factors != nullptr && i < factors->size(); ++i) {
-      if (!std::isfinite(factors->GetAsDouble(i))) return kNoValue;
-    }
+// Whether `op` by a literal `scale` is known to give an infinity, which would turn a sum of mixed
+// signs into NaN. Weights are not looked at, and are taken to be sane.
+bool ScalesToInfinity(Editor& editor, ScalarOp op, ValueId scale) {
+  const Node* leaf = editor.Producer(scale, Op::kConstant);
+  if (leaf == nullptr || !leaf->attributes.GetConstant("value").is_literal()) return false;
+  const Tensor* numbers = editor.Peek(scale);
+  for (int64_t i = 0; numbers != nullptr && i < numbers->size(); ++i) {
+    const double number = numbers->GetAsDouble(i);
+    if (!std::isfinite(op == ScalarOp::kMul ? number : 1 / number)) return true;
   }
+  return false;
+}
+
+// (layer(x, w) + b) * s => layer(x, w * s) + b * s, and alike for / s
+ValueId FoldScale(Editor& editor, const Layer& layer, ScalarOp op, ValueId scale) {
+  if (ScalesToInfinity(editor, op, scale)) return kNoValue;
   const Node& node = *layer.node;
   Shape per_filter(editor.rank(node.inputs[1]), 1);
   (node.op == Op::kConv ? per_filter.front() : per_filter.back()) =
       ElementCount(editor.shape(scale));
-  const ValueId weights = editor.Mul(node.inputs[1], editor.Reshape(scale, per_filter));
+  const ValueId weights = editor.Map(op, {node.inputs[1], editor.Reshape(scale, per_filter)});
   const ValueId result = editor.Emit(node.op, {node.inputs[0], weights}, node.attributes);
-  return layer.bias == kNoValue ? result : editor.Add(result, editor.Mul(layer.bias, scale));
+  return layer.bias == kNoValue ? result : editor.Add(result, editor.Map(op, {layer.bias, scale}));
 }
 
 // (layer(x, w) + b) + c => layer(x, w) + (b + c), and alike for - c
@@ -75,9 +81,8 @@ ValueId FoldOffset(Editor& editor, const Layer& layer, ScalarOp op, ValueId offs
 
 ValueId FoldIntoLayer(Editor& editor, const Node& node) {
   const std::optional<ScalarOp> op = ScalarOpOf(node);
-  if (!op || (op != ScalarOp::kMul && op != ScalarOp::kAdd && op != ScalarOp::kSub)) {
-    return kNoValue;
-  }
+  const bool scales = op == ScalarOp::kMul || op == ScalarOp::kDiv;
+  if (!op || (!scales && op != ScalarOp::kAdd && op != ScalarOp::kSub)) return kNoValue;
   // Scaled weights could leave the narrow range of a 16-bit float.
   const DType dtype = editor.dtype(node.output());
   if (dtype != DType::kF32 && dtype != DType::kF64) return kNoValue;
@@ -86,8 +91,8 @@ ValueId FoldIntoLayer(Editor& editor, const Node& node) {
   const std::optional<Layer> layer = MatchLayer(editor, node.inputs[side]);
   const ValueId operand = node.inputs[1 - side];
   if (!layer || !IsPerChannelConstant(editor, *layer->node, operand)) return kNoValue;
-  return op == ScalarOp::kMul ? FoldScale(editor, *layer, operand)
-                              : FoldOffset(editor, *layer, *op, operand);
+  return scales ? FoldScale(editor, *layer, *op, operand)
+                : FoldOffset(editor, *layer, *op, operand);
 }
 
 }  // namespace

@@ -22,14 +22,15 @@ TEST(FoldBatchNorm, LeavesOneBiasAndReadsNoWeight) {
 TEST(FoldBatchNorm, ScalesTheColumnsOfAMatMul) {
   EXPECT_EQ(After("fold-batch-norm", R"(
       input %x: f32[n, 3, 3] %m = matmul(%x, f32[3, 3] random(1))
-      %s = mul(%m, f32[1, 1, 3] random(2)) %y = mul(%s, f32[] 3) output y %y)"),
+      %s = mul(%m, f32[1, 1, 3] random(2)) %y = div(%s, f32[] 3) output y %y)"),
             "matmul(x, c)");
 }
 
 TEST(FoldBatchNorm, NeedsAFinitePerChannelConstantAndOneUse) {
   for (const char* tail :
        {"%y = mul(%c, f32[1, 1, 3] random(2))", "%y = mul(%c, %dynamic)", "%y = mul(%c, f32[] inf)",
-        "%y = sub(f32[] 1, %c)", "%y = mul(%c, f32[] 2) output c %c"}) {
+        "%y = div(%c, f32[] 0)", "%y = sub(f32[] 1, %c)", "%y = div(f32[] 1, %c)",
+        "%y = mul(%c, f32[] 2) output c %c"}) {
     EXPECT_FALSE(Fires("fold-batch-norm", std::string(kConv) + tail + " output y %y")) << tail;
   }
 }

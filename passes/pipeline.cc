@@ -12,6 +12,7 @@
 #include "passes/fold_constants.h"
 #include "passes/fuse_epilogues.h"
 #include "passes/fuse_maps.h"
+#include "passes/hoist_slices.h"
 #include "passes/legalize.h"
 #include "passes/recognize_attention.h"
 #include "passes/recognize_gelu.h"
@@ -43,6 +44,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"simplify-attention", "Move scales, repeated heads and broadcasts into attention",
      AnyTarget<SimplifyAttention>},
     {"norm", "Recognise layer and RMS normalisation", AnyTarget<RecognizeNorm>},
+    {"hoist-slices", "Compute only the rows that a slice keeps", AnyTarget<HoistSlices>},
     {"fold-batch-norm", "Move per-channel factors and offsets into weights and one bias",
      AnyTarget<FoldBatchNorm>},
     {"legalize", "Replace the composites and types that the target lacks", Legalize},
@@ -69,7 +71,7 @@ std::vector<std::string> DefaultPipeline() {
           // Patterns, before the layout moves transposes into them.
           "gelu", "softmax", "attention", "layout", "simplify", "cse",
           // These need the transposes gone. A norm over channels is now over the last axis.
-          "simplify-attention", "norm", "fold-batch-norm",
+          "simplify-attention", "norm", "hoist-slices", "fold-batch-norm",
           // From here on, every node is one that the target can run.
           "legalize", "unfuse", "simplify", "fold-constants", "cse",
           // Epilogues go first, as they save a whole trip through memory.

@@ -8,6 +8,7 @@
 #include "ir/testing/tensors.h"
 #include "ir/text/text.h"
 #include "passes/testing.h"
+#include "passes/views.h"
 
 namespace thimble {
 namespace {
@@ -58,6 +59,41 @@ TEST(Pipeline, EachStageKeepsWhatRandomGraphsComputeAndTheLastIsLegal) {
     }
     ASSERT_FALSE(Fires("legalize", PrintGraph(graph), TargetFor(seed))) << PrintGraph(graph);
   }
+}
+
+// The tensor that each name in `graph` stands for.
+TensorMap NamedTensors(Graph graph, absl::Span<const Tensor> inputs) {
+  graph.outputs.clear();
+  Builder builder(graph);
+  for (size_t i = 0, count = graph.value_count(); i < count; ++i) {
+    const auto x = static_cast<ValueId>(i);
+    for (const TensorName& name : graph.value(x).names) {
+      builder.Output(name.name, name.perm.empty() ? x : builder.Transpose(x, name.perm));
+    }
+  }
+  const std::vector<Tensor> values = *Evaluate(graph, inputs);
+  TensorMap named;
+  for (size_t i = 0; i < values.size(); ++i) named[graph.outputs[i].name] = values[i];
+  return named;
+}
+
+TEST(Pipeline, NamesStandForTheSameTensorsAndStepsHaveOrigins) {
+  size_t names = 0;
+  for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+    Graph graph = RandomGraph(seed);
+    const std::vector<Tensor> inputs = RandomInputs(graph, seed);
+    const TensorMap expected = NamedTensors(graph, inputs);
+    ASSERT_EQ(Optimize(graph, TargetFor(seed)), absl::OkStatus());
+    for (const auto& [name, tensor] : NamedTensors(graph, inputs)) {
+      ASSERT_TRUE(AllClose(tensor, expected.at(name), 1e-4)) << name << "\n" << PrintGraph(graph);
+      ++names;
+    }
+    for (const Node& node : graph.nodes()) {
+      if (IsView(node.op) || graph.value(node.output()).is_constant) continue;
+      ASSERT_FALSE(node.origins.empty()) << PrintGraph(graph);
+    }
+  }
+  EXPECT_GT(names, 3 * kSeeds);
 }
 
 TEST(Pipeline, MakesOneStepOfEachLayerOfAResidualBlock) {

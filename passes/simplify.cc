@@ -6,6 +6,7 @@
 
 #include "passes/match.h"
 #include "passes/simplify_rules.h"
+#include "passes/views.h"
 
 namespace thimble {
 namespace {
@@ -33,42 +34,64 @@ ValueId AbsorbPad(Editor& editor, const Node& node) {
   return editor.Emit(node.op, inputs, attributes);
 }
 
-// The producer of `x` if it multiplies by a plain matrix, and has one use.
-const Node* MatchProjection(const Editor& editor, ValueId x) {
-  const Node* matmul = editor.Producer(x, Op::kMatMul);
-  const bool matches =
-      matmul != nullptr && editor.UseCount(x) == 1 && editor.rank(matmul->inputs[1]) == 2;
-  return matches ? matmul : nullptr;
+// A product with a plain matrix, plus a row or kNoValue, whose results have one use.
+struct Projection {
+  const Node* matmul;
+  ValueId bias;
+};
+
+std::optional<Projection> MatchProjection(const Editor& editor, ValueId x) {
+  const auto product = [&](ValueId v) -> const Node* {
+    const Node* matmul = editor.Producer(v, Op::kMatMul);
+    const bool matches = matmul != nullptr && editor.rank(matmul->inputs[1]) == 2 &&
+                         editor.UseCount(v) == 1 && editor.shape(v) == editor.shape(x);
+    return matches ? matmul : nullptr;
+  };
+  if (const Node* matmul = product(x)) return Projection{matmul, kNoValue};
+  const Node* add = MatchMap(editor, x, ScalarOp::kAdd);
+  if (add == nullptr || editor.UseCount(x) != 1) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const Node* matmul = product(add->inputs[side]);
+    const Shape& row = editor.shape(add->inputs[1 - side]);
+    if (matmul != nullptr && !row.empty() && ElementCount(row) == row.back()) {
+      return Projection{matmul, add->inputs[1 - side]};
+    }
+  }
+  return std::nullopt;
+}
+
+ValueId Project(Editor& editor, const Projection& projection, ValueId rows) {
+  const ValueId product = editor.Emit(Op::kMatMul, {rows, projection.matmul->inputs[1]});
+  const ValueId bias = projection.bias;
+  if (bias == kNoValue) return product;
+  return editor.Add(product, editor.Reshape(bias, {editor.shape(bias).back()}));
 }
 
 // reshape(matmul(x, w) + bias) => matmul(reshape(x), w) + bias, if it keeps the last axis
 // Exporters flatten around a Gemm, and the reshape would keep what follows out of the epilogue.
 ValueId ReshapeBeforeProjection(Editor& editor, const Node& node) {
   if (node.op != Op::kReshape) return kNoValue;
-  const ValueId source = node.inputs[0];
+  const std::optional<Projection> projection = MatchProjection(editor, node.inputs[0]);
   Shape shape = editor.shape(node.output());
-  if (shape.size() < 2 || editor.rank(source) < 2 || shape.back() != editor.shape(source).back() ||
-      shape.back().lower_bound() == 0 || editor.UseCount(source) != 1) {
+  if (!projection || shape.size() < 2 || shape.back() != editor.shape(node.inputs[0]).back() ||
+      shape.back().lower_bound() == 0) {
     return kNoValue;
   }
-  const Node* matmul = MatchProjection(editor, source);
-  ValueId bias = kNoValue;
-  if (const Node* add = MatchMap(editor, source, ScalarOp::kAdd)) {
-    const int side = MatchProjection(editor, add->inputs[0]) != nullptr ? 0 : 1;
-    matmul = MatchProjection(editor, add->inputs[side]);
-    bias = add->inputs[1 - side];
-    const Shape& row = editor.shape(bias);
-    if (row.empty() || ElementCount(row) != row.back() ||
-        editor.shape(add->inputs[side]) != editor.shape(source)) {
-      return kNoValue;
-    }
-  }
-  if (matmul == nullptr) return kNoValue;
-  shape.back() = editor.shape(matmul->inputs[0]).back();
-  const ValueId product =
-      editor.Emit(Op::kMatMul, {editor.Reshape(matmul->inputs[0], shape), matmul->inputs[1]});
-  if (bias == kNoValue) return product;
-  return editor.Add(product, editor.Reshape(bias, {editor.shape(bias).back()}));
+  // A matmul reads a strided view as it is, where a reshape may have to copy it.
+  const ValueId x = projection->matmul->inputs[0];
+  const Node* view = editor.Producer(x);
+  if (view != nullptr && IsView(view->op) && view->op != Op::kReshape) return kNoValue;
+  shape.back() = editor.shape(x).back();
+  return Project(editor, *projection, editor.Reshape(x, shape));
+}
+
+// transpose(matmul(x, w) + bias) => matmul(transpose(x), w) + bias, if it keeps the last axis
+ValueId TransposeBeforeProjection(Editor& editor, const Node& node) {
+  if (node.op != Op::kTranspose) return kNoValue;
+  const std::optional<Projection> projection = MatchProjection(editor, node.inputs[0]);
+  const Ints& perm = node.attributes.GetInts("perm");
+  if (!projection || perm.back() + 1 != std::ssize(perm)) return kNoValue;
+  return Project(editor, *projection, editor.Transpose(projection->matmul->inputs[0], perm));
 }
 
 }  // namespace
@@ -88,11 +111,13 @@ absl::StatusOr<bool> Simplify(Graph& graph) {
       MergeSlices,
       TransposeToReshape,
       ReshapeBeforeTranspose,
+      KeepRowsWhole,
       SliceOnePart,
       FlattenConcat,
       GatherToSlice,
       AbsorbPad,
       ReshapeBeforeProjection,
+      TransposeBeforeProjection,
   });
 }
 

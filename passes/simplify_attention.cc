@@ -7,6 +7,7 @@
 
 #include "passes/editor.h"
 #include "passes/match.h"
+#include "passes/simplify_rules.h"
 #include "passes/views.h"
 
 namespace thimble {
@@ -105,7 +106,9 @@ ValueId ShrinkMask(Editor& editor, const Node& node) {
 }  // namespace
 
 absl::StatusOr<bool> SimplifyAttention(Graph& graph) {
-  return Editor(graph).Run({AbsorbScale, AbsorbRepeatedHeads, ShrinkMask});
+  // A scale between two transposes kept them apart.
+  return Editor(graph).Run(
+      {AbsorbScale, MergeTransposes, MergeReshapes, AbsorbRepeatedHeads, ShrinkMask});
 }
 
 }  // namespace thimble

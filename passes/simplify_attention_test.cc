@@ -29,6 +29,15 @@ TEST(SimplifyAttention, TurnsRepeatedHeadsIntoGroups) {
             "attention(q, g, g)");
 }
 
+TEST(SimplifyAttention, FindsRepeatedHeadsBehindAScale) {
+  EXPECT_EQ(After("simplify-attention,simplify", Text(R"(
+      %u = reshape(%g) {shape=[b, t, 2, 1, 4]} %e = broadcast(%u) {shape=[b, t, 2, 3, 4]}
+      %v = reshape(%e) {shape=[b, t, 6, 4]} %t = transpose(%v) {perm=[0, 2, 3, 1]}
+      %a = mul(%t, f32[] 0.5) %h = transpose(%a) {perm=[0, 3, 1, 2]}
+      %y = attention(%q, %h, %v) {scale=1.0})")),
+            "attention(q, g, g)");
+}
+
 TEST(SimplifyAttention, LeavesHeadsThatAreTiledInstead) {
   EXPECT_FALSE(Fires("simplify-attention", Text(R"(
       %u = reshape(%g) {shape=[b, t, 1, 2, 4]} %e = broadcast(%u) {shape=[b, t, 3, 2, 4]}

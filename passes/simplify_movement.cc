@@ -114,6 +114,23 @@ ValueId ReshapeBeforeTranspose(Editor& editor, const Node& node) {
   return editor.Transpose(editor.Reshape(x, regrouped->shape), regrouped->outer);
 }
 
+// transpose(reshape(transpose(x))) that takes the last axis away and back => the same, leaving it
+// The reshape has to copy either way, and whole rows are much cheaper to move than single elements.
+ValueId KeepRowsWhole(Editor& editor, const Node& node) {
+  const Node* reshape = MatchPair(editor, node, Op::kTranspose, Op::kReshape);
+  if (reshape == nullptr || editor.UseCount(reshape->output()) != 1) return kNoValue;
+  const Node* first = MatchPair(editor, *reshape, Op::kReshape, Op::kTranspose);
+  if (first == nullptr) return kNoValue;
+  const ValueId x = first->inputs[0];
+  const std::optional<Regrouping> regrouped =
+      Regroup(editor.shape(x), first->attributes.GetInts("perm"), editor.shape(reshape->output()));
+  if (!regrouped) return kNoValue;
+  const Ints last = Permute(regrouped->outer, node.attributes.GetInts("perm"));
+  if (last.back() + 1 != std::ssize(last)) return kNoValue;
+  return editor.Transpose(editor.Reshape(editor.Transpose(x, regrouped->inner), regrouped->shape),
+                          last);
+}
+
 // slice(concat(a, b)) => slice(b) if it lies within b
 ValueId SliceOnePart(Editor& editor, const Node& node) {
   const Node* concat = MatchPair(editor, node, Op::kSlice, Op::kConcat);

@@ -22,6 +22,7 @@ ValueId MergeBroadcasts(Editor& editor, const Node& node);
 ValueId MergeSlices(Editor& editor, const Node& node);
 ValueId TransposeToReshape(Editor& editor, const Node& node);
 ValueId ReshapeBeforeTranspose(Editor& editor, const Node& node);
+ValueId KeepRowsWhole(Editor& editor, const Node& node);
 ValueId SliceOnePart(Editor& editor, const Node& node);
 ValueId FlattenConcat(Editor& editor, const Node& node);
 ValueId GatherToSlice(Editor& editor, const Node& node);

@@ -74,6 +74,14 @@ TEST(Simplify, MergesAMixedChainOfReshapesAndTransposes) {
   EXPECT_EQ(Simplified("%y = transpose(%row) {perm=[2, 0, 1]}"), "reshape(row)");
 }
 
+TEST(Simplify, KeepsTheLastAxisLastThroughACopy) {
+  const Graph graph = Rewritten("simplify", Text(R"(
+      %a = transpose(%x) {perm=[2, 1, 0]} %b = reshape(%a) {shape=[6, 4*n]}
+      %y = transpose(%b) {perm=[1, 0]})"));
+  EXPECT_EQ(Outline(graph), "reshape(transpose(x))");
+  EXPECT_EQ(Find(graph, Op::kTranspose).attributes.GetInts("perm"), (Ints{1, 0, 2}));
+}
+
 TEST(Simplify, MovesTheNameOfACancelledTransposeToItsInput) {
   const Graph graph = Rewritten("simplify", Text(R"(
       %e = exp(%x) %a = transpose(%e) {perm=[1, 2, 0]} names [a]
@@ -130,6 +138,14 @@ TEST(Simplify, UnflattensAGemm) {
       %b = add(%m, f32[1, 2] random(2)) )";
   EXPECT_EQ(Simplified(gemm + "%y = reshape(%b) {shape=[n, 4, 2]}"), "add(matmul(x, c), c)");
   EXPECT_FALSE(Simplifies(gemm + "%y = reshape(%b) {shape=[n, 8]}"));
+}
+
+TEST(Simplify, MovesATransposeOfRowsAboveAProjection) {
+  const std::string product = R"(
+      %a = transpose(%x) {perm=[1, 0, 2]} %m = matmul(%a, f32[6, 2] random(1)) )";
+  EXPECT_EQ(Simplified(product + "%y = transpose(%m) {perm=[1, 0, 2]}"), "matmul(x, c)");
+  EXPECT_FALSE(Simplifies(product + "%y = transpose(%m) {perm=[0, 2, 1]}"));
+  EXPECT_FALSE(Simplifies(product + "%y = reshape(%m) {shape=[4*n, 2]}"));
 }
 
 TEST(Simplify, DoesNotCrossRolesOrPins) {
