@@ -75,7 +75,7 @@ absl::Status AtomicFile::Write(int64_t offset, std::string_view bytes) {
   return absl::OkStatus();
 }
 
-absl::Status AtomicFile::Commit() {
+absl::Status AtomicFile::Flush() {
   if (fsync(descriptor_) != 0) return Failure();
   if (temporary_.empty()) {
     // A link cannot replace a file, so the name comes in two steps.
@@ -86,6 +86,11 @@ absl::Status AtomicFile::Commit() {
     }
     temporary_ = std::move(name);
   }
+  return absl::OkStatus();
+}
+
+absl::Status AtomicFile::Commit() {
+  RETURN_IF_ERROR(Flush());
   if (std::rename(temporary_.c_str(), destination_.c_str()) != 0) return Failure();
   temporary_.clear();
   return absl::OkStatus();

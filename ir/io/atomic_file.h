@@ -22,6 +22,9 @@ class AtomicFile {
   ~AtomicFile();
 
   absl::Status Write(int64_t offset, std::string_view bytes);
+  // Does all of Commit that a full disk can fail, for files that must appear together. Only Commit
+  // may follow.
+  absl::Status Flush();
   // Flushes the file to its disk and gives it its name. Nothing may be called afterwards.
   absl::Status Commit();
 
