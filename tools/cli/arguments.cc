@@ -6,6 +6,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "backends/cpu/cpu_device.h"
 #include "ir/status.h"
 #include "passes/pipeline.h"
@@ -168,7 +169,8 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
     return Arguments{PrintRequest{absl::StrCat(version.what(), "\n")}};
   } catch (const CLI::ParseError& error) {
     const auto commands = app.get_subcommands();
-    return Invalid(error.what(), "\nSee `thimble ",
+    // Some of CLI11's messages start with the program's name, which the caller adds too.
+    return Invalid(absl::StripPrefix(error.what(), "thimble: "), "\nSee `thimble ",
                    commands.empty() ? "" : commands.front()->get_name() + " ", "--help`.");
   }
   if (app.get_subcommands().empty()) return Invalid("expected a command\n\n", app.help());

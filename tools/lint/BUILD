@@ -1,0 +1,1 @@
+# Runs clang-tidy as part of the build, so that its results are cached: `--config=tidy`.

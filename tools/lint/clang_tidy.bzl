@@ -1,0 +1,72 @@
+"""An aspect that runs clang-tidy on each C++ source file, with the flags that compile it."""
+
+# buildifier: disable=native-cc-common
+def _flags(ctx, toolchain, context):
+    features = cc_common.configure_features(
+        ctx = ctx,
+        cc_toolchain = toolchain,
+        requested_features = ctx.features,
+        unsupported_features = ctx.disabled_features,
+    )
+    variables = cc_common.create_compile_variables(
+        feature_configuration = features,
+        cc_toolchain = toolchain,
+        user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.rule.attr.copts,
+        include_directories = context.includes,
+        quote_include_directories = context.quote_includes,
+        system_include_directories = context.system_includes,
+        preprocessor_defines = depset(ctx.rule.attr.local_defines, transitive = [context.defines]),
+    )
+    return cc_common.get_memory_inefficient_command_line(
+        feature_configuration = features,
+        action_name = "c++-compile",
+        variables = variables,
+    ) + [
+        # Highway would otherwise have each kernel checked again for every instruction set.
+        "-DHWY_COMPILE_ONLY_STATIC",
+        # Warnings are the compiler's job.
+        "-w",
+    ]
+
+# buildifier: disable=native-cc-common
+# buildifier: disable=native-cc-info
+def _clang_tidy_impl(target, ctx):
+    if ctx.rule.kind not in ["cc_binary", "cc_library", "cc_test"]:
+        return []
+    toolchain = ctx.attr._cc_toolchain[cc_common.CcToolchainInfo]
+    context = target[CcInfo].compilation_context
+    flags = _flags(ctx, toolchain, context)
+    stamps = []
+    for source in ctx.rule.files.srcs:
+        if source.extension != "cc" or not source.is_source:
+            continue
+        stamp = ctx.actions.declare_file("_tidy/%s/%s.ok" % (ctx.label.name, source.short_path))
+
+        # The clang-tidy beside the compiler finds the same standard library.
+        ctx.actions.run_shell(
+            command = '"$(dirname "$1")/clang-tidy" --quiet "${@:3}" >"$2" 2>&1 || { cat "$2"; exit 1; }',
+            arguments = [
+                toolchain.compiler_executable,
+                stamp.path,
+                "--config-file=" + ctx.file._config.path,
+                source.path,
+                "--",
+            ] + flags,
+            inputs = depset([source, ctx.file._config], transitive = [context.headers]),
+            outputs = [stamp],
+            mnemonic = "ClangTidy",
+            progress_message = "Linting " + source.short_path,
+            use_default_shell_env = True,
+        )
+        stamps.append(stamp)
+    return [OutputGroupInfo(clang_tidy = depset(stamps))]
+
+clang_tidy = aspect(
+    implementation = _clang_tidy_impl,
+    attrs = {
+        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
+        "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+    },
+    fragments = ["cpp"],
+    toolchains = ["@bazel_tools//tools/cpp:toolchain_type"],
+)
