@@ -81,6 +81,7 @@ cc_test(
     ],
     deps = [
         ":import",
+        "//ir:random",
         "//ir:status",
         "//ir/eval",
         "//ir/io:file",

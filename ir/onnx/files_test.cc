@@ -2,12 +2,12 @@
 #include <atomic>
 #include <filesystem>
 #include <fstream>
-#include <random>
 
 #include "gtest/gtest.h"
 #include "ir/eval/evaluator.h"
 #include "ir/io/file.h"
 #include "ir/onnx/test_models.h"
+#include "ir/random.h"
 #include "onnx/onnx_pb.h"
 
 namespace thimble {
@@ -279,10 +279,11 @@ TEST(OnnxFiles, RefusesAFileCutAnywhere) {
 
 TEST(OnnxFiles, ADamagedFileGivesAnErrorOrASoundGraph) {
   const std::string whole = SmallNetwork();
-  std::mt19937 random(1);
+  Random random(1);
   for (int trial = 0; trial < 3000; ++trial) {
     std::string bytes = whole;
-    bytes[random() % bytes.size()] = static_cast<char>(random() % (trial % 2 == 0 ? 8 : 256));
+    bytes[random.Bits() % bytes.size()] =
+        static_cast<char>(random.Int(0, trial % 2 == 0 ? 7 : 255));
     const absl::Status status = ImportBytes(bytes).status();
     EXPECT_TRUE(status.ok() || Says(status, {"model.onnx"})) << trial;
   }

@@ -118,6 +118,7 @@ ValueId KnownValues::Emit(const TensorType& type, const Shape& elements) {
   const ValueId result = builder_.Cast(wide, type.dtype);
   if (!numbers && builder_.ok()) {
     Elements known;
+    known.reserve(elements.size());
     for (const Dim& element : elements) known.push_back({element});
     entries_[result].elements = std::move(known);
   }
@@ -232,8 +233,8 @@ std::optional<KnownValues::Elements> KnownValues::ComputeMap(const Node& node) {
       registers.push_back((*elements)[BroadcastIndex(builder_.shape(input), shape, i)]);
     }
     for (const auto& [op, type, args] : node.attributes.GetProgram("program").code) {
-      Elements operands;
-      for (int k = 0; k < Arity(op); ++k) operands.push_back(registers[args[k]]);
+      Elements operands(Arity(op));
+      for (int k = 0; k < Arity(op); ++k) operands[k] = registers[args[k]];
       const std::optional<SymbolicNumber> number = ApplySymbolic(builder_, op, type, operands);
       if (!number) return std::nullopt;
       registers.push_back(*number);

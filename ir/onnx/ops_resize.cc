@@ -206,6 +206,7 @@ OnnxResult Resize(OnnxCall& c) {
   const int rank = c.b.rank(c.In(0));
   ASSIGN_OR_RETURN(const Ints named, ResolveAxes(c.IntList("axes", Axes(rank)), rank));
   std::vector<ResizedAxis> axes;
+  axes.reserve(named.size());
   for (const int64_t axis : named) axes.push_back({axis, shape[axis]});
   if (c.Has(3) && ElementCount(c.b.shape(c.In(3))) != 0) {
     ASSIGN_OR_RETURN(const Shape sizes, c.DimsIn(3));

@@ -242,9 +242,8 @@ OnnxResult Slice(OnnxCall& c) {
     const Dim end = SliceBound(c.b, ends[i], shape[axis], shift, shift);
     const Dim span = step > 0 ? end - firsts[axis] : firsts[axis] - end;
     // A bound of 1 or -1 has required an element, so x[1:] and x[:-1] need no clamp.
-    const bool clamp = span != shape[axis] - 1 || step < 0 || (starts[i] != 1 && ends[i] != -1) ||
-                       span.is_static();
-    sizes[axis] = CeilDiv(clamp ? Max(span, 0) : span, std::abs(step));
+    const bool drops_one = step > 0 && span == shape[axis] - 1 && (starts[i] == 1 || ends[i] == -1);
+    sizes[axis] = CeilDiv(drops_one && !span.is_static() ? span : Max(span, 0), std::abs(step));
     strides[axis] = step;
   }
   return c.b.Slice(c.In(0), std::move(firsts), std::move(sizes), std::move(strides));
