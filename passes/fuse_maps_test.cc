@@ -1,3 +1,4 @@
+#include "absl/strings/str_cat.h"
 #include "passes/testing.h"
 
 namespace thimble {
@@ -27,9 +28,9 @@ TEST(FuseMaps, SplitsAtTheLimitsOfAProgram) {
   const auto chain = [](int length, const std::string& op, const std::string& operand) {
     std::string text = "%0 = neg(%x)";
     for (int i = 1; i < length; ++i) {
-      text += " %" + std::to_string(i) + " = " + op + "(%" + std::to_string(i - 1) + operand + ")";
+      absl::StrAppend(&text, " %", i, " = ", op, "(%", i - 1, operand, ")");
     }
-    return Text(text + " %y = neg(%" + std::to_string(length - 1) + ")");
+    return Text(absl::StrCat(text, " %y = neg(%", length - 1, ")"));
   };
   const auto maps = [](const std::string& text) {
     return Count(Rewritten("fuse-maps", text), Op::kMap);

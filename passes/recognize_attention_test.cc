@@ -1,3 +1,5 @@
+#include "ir/eval/evaluator.h"
+#include "ir/testing/tensors.h"
 #include "passes/testing.h"
 
 namespace thimble {
@@ -68,6 +70,16 @@ TEST(RecognizeAttention, MatchesOtherRanksAndSharedKeys) {
         %s = matmul(%q, %k) %a = add(%s, %m) %p = softmax(%a) %y = matmul(%p, %v) output y %y)");
     EXPECT_EQ(Count(graph, Op::kMatMul), 0) << inputs;
   }
+}
+
+TEST(RecognizeAttention, AllowsAnEmptyBatchThatBecameTheHeads) {
+  const Graph graph = Rewritten("attention", R"(
+      input %x: f32[n, 3, 3] %s = matmul(%x, %x) %p = softmax(%s) %y = matmul(%p, %x) output y %y)");
+  ASSERT_EQ(Count(graph, Op::kAttention), 1);
+  const absl::StatusOr<std::vector<Tensor>> result =
+      Evaluate(graph, RandomInputs(graph, 1, {{"n", 0}}));
+  ASSERT_EQ(result.status(), absl::OkStatus());
+  EXPECT_EQ(result->front().shape(), (Ints{0, 3, 3}));
 }
 
 TEST(RecognizeAttention, LeavesWhatItWouldChangeOrComputeTwice) {

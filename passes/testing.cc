@@ -41,7 +41,7 @@ std::string Expression(const Graph& graph, ValueId x) {
   for (const ValueId input : node->inputs) inputs.push_back(Expression(graph, input));
   if (node->op == Op::kMap) {
     const ScalarProgram& program = node->attributes.GetProgram("program");
-    const std::string text = Apply(program, inputs);
+    std::string text = Apply(program, inputs);
     return program.code.size() == 1 ? text : "[" + text + "]";
   }
   if (!node->attributes.Has("epilogue")) return Call(Name(node->op), inputs);
