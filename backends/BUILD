@@ -19,10 +19,12 @@ cc_library(
 cc_library(
     name = "executor",
     srcs = [
+        "check_plan.cc",
         "executor.cc",
         "memory.cc",
     ],
     hdrs = [
+        "check_plan.h",
         "executor.h",
         "memory.h",
         "program.h",

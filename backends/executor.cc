@@ -97,9 +97,9 @@ absl::Status Executor::BindInputs(absl::Span<const Tensor> inputs) {
   return WithContext(Bind(dims), dims.empty() ? "" : absl::StrCat("with ", ToString(dims)));
 }
 
-absl::StatusOr<Executor::BoundStep> Executor::BindStep(const Step& step,
-                                                       const DimValues& dims) const {
+absl::StatusOr<Executor::BoundStep> Executor::BindStep(size_t index, const DimValues& dims) const {
   const Plan& plan = program_->plan;
+  const Step& step = plan.steps[index];
   KernelCall call = {step.kernel, step.attributes.Substitute(dims)};
   BoundStep bound = {.flops = static_cast<double>(step.flops.Substitute(dims).value())};
   for (const auto* views : {&step.inputs, &step.outputs}) {
@@ -122,6 +122,7 @@ absl::StatusOr<Executor::BoundStep> Executor::BindStep(const Step& step,
     }
   }
   if (ElementCount(call.outputs[0].shape) > 0) {
+    if (!program_->rules.empty()) RETURN_IF_ERROR(CheckCall(program_->rules[index], call));
     ASSIGN_OR_RETURN(bound.kernel, queue_->Prepare(call));
   }
   return bound;
@@ -133,12 +134,13 @@ absl::Status Executor::Bind(const DimValues& dims) {
   steps_.clear();
   outputs_.clear();
 
+  RETURN_IF_ERROR(CheckPortBuffers(plan, dims));
   Ints sizes;
   for (const Buffer& buffer : plan.buffers) {
     sizes.push_back(InArena(buffer) ? buffer.bytes.Substitute(dims).value() : 0);
   }
   for (const Step& step : plan.steps) {
-    absl::StatusOr<BoundStep> bound = BindStep(step, dims);
+    absl::StatusOr<BoundStep> bound = BindStep(steps_.size(), dims);
     if (!bound.ok()) return WithContext(bound.status(), Describe(step.origins));
     sizes.push_back(bound->kernel ? bound->kernel->scratch_bytes() : 0);
     operands_.resize(std::max(operands_.size(), bound->operands.size()));

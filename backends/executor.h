@@ -61,7 +61,7 @@ class Executor {
   bool IsBoundFor(absl::Span<const Tensor> inputs) const;
   absl::Status BindInputs(absl::Span<const Tensor> inputs);
   absl::Status Bind(const DimValues& dims);
-  absl::StatusOr<BoundStep> BindStep(const Step& step, const DimValues& dims) const;
+  absl::StatusOr<BoundStep> BindStep(size_t index, const DimValues& dims) const;
   absl::Status Reserve(const Ints& sizes);
   absl::Status SetInputs(absl::Span<const Tensor> inputs);
   absl::Status RunStep(size_t index);

@@ -17,6 +17,13 @@ void MemoryAccount::Add(int64_t bytes) {
   }
 }
 
+MemoryCharge::MemoryCharge(int64_t bytes, std::shared_ptr<MemoryAccount> account)
+    : bytes_(bytes), account_(std::move(account)) {
+  account_->Add(bytes_);
+}
+
+MemoryCharge::~MemoryCharge() { account_->Add(-bytes_); }
+
 absl::StatusOr<std::shared_ptr<HostBlock>> HostBlock::Allocate(
     int64_t bytes, std::shared_ptr<MemoryAccount> account) {
   const int64_t page = sysconf(_SC_PAGESIZE);

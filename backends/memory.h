@@ -18,10 +18,24 @@ class MemoryAccount {
 
  private:
   friend class HostBlock;
+  friend class MemoryCharge;
   void Add(int64_t bytes);
 
   std::atomic<int64_t> bytes_ = 0;
   std::atomic<int64_t> peak_bytes_ = 0;
+};
+
+// Counts memory that comes from elsewhere, such as a mapped file, for as long as it lives.
+class MemoryCharge {
+ public:
+  MemoryCharge(int64_t bytes, std::shared_ptr<MemoryAccount> account);
+  MemoryCharge(const MemoryCharge&) = delete;
+  MemoryCharge& operator=(const MemoryCharge&) = delete;
+  ~MemoryCharge();
+
+ private:
+  int64_t bytes_;
+  std::shared_ptr<MemoryAccount> account_;
 };
 
 // Zeroed, page-aligned host memory that goes back to the system when the block is destroyed.

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
+#include "backends/check_plan.h"
 #include "backends/memory.h"
 #include "ir/plan.h"
 
@@ -16,6 +18,8 @@ struct Program {
   std::shared_ptr<const std::byte> weights;
   // Charged for the weights, and for the arena of every executor.
   std::shared_ptr<MemoryAccount> account;
+  // For a plan from a file, what CheckPlan gave. Empty for one straight from the compiler.
+  std::vector<StepRule> rules;
 };
 
 }  // namespace thimble

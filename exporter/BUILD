@@ -1,0 +1,72 @@
+# Writes and reads the exported files: executables, weights and datasets.
+
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load(":proto.bzl", "lite_proto_library")
+
+lite_proto_library(
+    name = "format",
+    src = "format.proto",
+)
+
+# All that running an export needs.
+cc_library(
+    name = "files",
+    srcs = [
+        "architecture.cc",
+        "checksum.cc",
+        "container.cc",
+        "dataset_file.cc",
+        "decode.cc",
+        "encode.cc",
+        "executable_file.cc",
+        "mapped_file.cc",
+        "mapped_file.h",
+        "paths.cc",
+        "weights_file.cc",
+    ],
+    hdrs = [
+        "architecture.h",
+        "checksum.h",
+        "codec.h",
+        "container.h",
+        "dataset_file.h",
+        "executable_file.h",
+        "paths.h",
+        "weights_file.h",
+    ],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        ":format",
+        "//ir:graph",
+        "//ir:plan",
+        "//ir:status",
+        "//ir:tensor",
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//third_party:abseil",
+        "//third_party:xxhash",
+    ],
+)
+
+# Apart from the files, so that the runtime needs no JSON library.
+cc_library(
+    name = "export_writer",
+    srcs = [
+        "export_writer.cc",
+        "metadata.cc",
+    ],
+    hdrs = [
+        "export_writer.h",
+        "metadata.h",
+    ],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        ":files",
+        "//ir:plan",
+        "//ir:status",
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//third_party:abseil",
+        "//third_party:json",
+    ],
+)

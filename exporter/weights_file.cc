@@ -1,0 +1,133 @@
+#include "exporter/weights_file.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "exporter/checksum.h"
+#include "exporter/container.h"
+#include "exporter/format.pb.h"
+#include "exporter/mapped_file.h"
+#include "ir/status.h"
+
+namespace thimble {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+
+// An empty block needs no page of its own.
+int64_t BlockOffset(int64_t bytes) { return bytes > 0 ? kWeightsOffset : kHeaderBytes; }
+
+std::string RecipeName(const Graph& recipes, ValueId value) {
+  std::vector<std::string_view> names;
+  for (const NodeId id : Ancestors(recipes, {value})) {
+    const Node& node = recipes.node(id);
+    if (node.op != Op::kConstant) continue;
+    const Constant& leaf = node.attributes.GetConstant("value");
+    if (!leaf.is_literal()) names.push_back(leaf.name());
+  }
+  return names.empty() ? "literal" : absl::StrJoin(names, ", ");
+}
+
+absl::Status CheckPadding(const ByteSource& file, int64_t begin, int64_t end) {
+  std::vector<std::byte> piece;
+  for (; begin < end; begin += std::ssize(piece)) {
+    piece.resize(std::min(end - begin, kWeightsOffset));
+    RETURN_IF_ERROR(file.Read(begin, absl::MakeSpan(piece)));
+    if (std::ranges::count(piece, std::byte{0}) != std::ssize(piece)) {
+      return Damaged(file.name(), "the padding between its parts is not zero");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status WriteWeights(AtomicFile& file, const Plan& plan, uint64_t executable_id,
+                          WeightPacker pack) {
+  const int64_t start = BlockOffset(plan.weight_bytes);
+  format::Weights message;
+  message.set_executable_id(executable_id);
+  message.set_bytes(plan.weight_bytes);
+  for (const PlanWeight& weight : plan.weights) {
+    ASSIGN_OR_RETURN(Tensor room, Tensor::Zeros(DType::kU8, {weight.bytes + kAlignment}));
+    std::byte* data = room.data() + -reinterpret_cast<uintptr_t>(room.data()) % kAlignment;
+    RETURN_IF_ERROR(pack(weight, data));
+    const std::string_view bytes(reinterpret_cast<const char*>(data), weight.bytes);
+    // What is never written reads as zeros.
+    RETURN_IF_ERROR(file.Write(start + weight.offset, bytes));
+
+    const TensorType& type = plan.recipes.type(weight.value);
+    format::Weights::Entry* entry = message.add_entries();
+    entry->set_name(RecipeName(plan.recipes, weight.value));
+    entry->set_dtype(Name(type.dtype));
+    for (const Dim& size : type.shape) entry->add_shape(size.value());
+    entry->set_offset(weight.offset);
+    entry->set_bytes(weight.bytes);
+    entry->set_checksum(Checksum(bytes));
+  }
+  return FinishContainer(file, FileKind::kWeights, start + plan.weight_bytes,
+                         message.SerializeAsString());
+}
+
+absl::StatusOr<WeightsInfo> ReadWeightsInfo(const ByteSource& file) {
+  ASSIGN_OR_RETURN(const Container container, ReadContainer(file, FileKind::kWeights));
+  format::Weights message;
+  if (!message.ParseFromString(container.message)) {
+    return Damaged(file.name(), "its list of tensors cannot be parsed");
+  }
+  WeightsInfo info = {message.executable_id(), message.bytes()};
+  if (info.bytes < 0 || info.bytes != container.data_end - BlockOffset(info.bytes)) {
+    return Damaged(file.name(), "its data is not of the length that it states");
+  }
+  int64_t end = 0;
+  for (const format::Weights::Entry& entry : message.entries()) {
+    const std::optional<DType> dtype = ParseDType(entry.dtype());
+    Shape shape(entry.shape().begin(), entry.shape().end());
+    if (!dtype || !CheckShape(shape).ok() || entry.offset() < end || entry.bytes() < 0 ||
+        entry.bytes() > info.bytes - entry.offset()) {
+      return Damaged(file.name(),
+                     absl::StrCat("tensor '", entry.name(), "' has an impossible type or place"));
+    }
+    end = entry.offset() + entry.bytes();
+    info.entries.push_back({entry.name(),
+                            {*dtype, std::move(shape)},
+                            entry.offset(),
+                            entry.bytes(),
+                            entry.checksum()});
+  }
+  return info;
+}
+
+absl::Status VerifyWeights(const ByteSource& file, const WeightsInfo& info) {
+  const int64_t start = BlockOffset(info.bytes);
+  int64_t end = kHeaderBytes;
+  for (const WeightsInfo::Entry& entry : info.entries) {
+    RETURN_IF_ERROR(CheckPadding(file, end, start + entry.offset));
+    ASSIGN_OR_RETURN(const uint64_t checksum, Checksum(file, start + entry.offset, entry.bytes));
+    if (checksum != entry.checksum) {
+      return Damaged(file.name(),
+                     absl::StrCat("tensor '", entry.name, "' does not match its checksum"));
+    }
+    end = start + entry.offset + entry.bytes;
+  }
+  return CheckPadding(file, end, start + info.bytes);
+}
+
+absl::StatusOr<std::shared_ptr<const std::byte>> MapWeights(const std::string& path,
+                                                            uint64_t executable_id,
+                                                            const Plan& plan, bool verify) {
+  // The checks read the mapping itself, so a file that is replaced meanwhile cannot slip past them.
+  ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
+  ASSIGN_OR_RETURN(const WeightsInfo info, ReadWeightsInfo(*file));
+  if (info.executable_id != executable_id || info.bytes != plan.weight_bytes) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        path, ": does not belong to this executable: it was packed for the executable ",
+        ToHex(info.executable_id), ", not for ", ToHex(executable_id),
+        "; pack the model's weights with `thimble compile --for`"));
+  }
+  if (verify || info.bytes <= kAlwaysVerifiedBytes) RETURN_IF_ERROR(VerifyWeights(*file, info));
+  return std::shared_ptr<const std::byte>(file, file->data() + BlockOffset(info.bytes));
+}
+
+}  // namespace thimble
