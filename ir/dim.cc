@@ -72,7 +72,8 @@ struct DimAlgebra {
   static std::strong_ordering Order(const Term& a, const Term& b) {
     if (a.factors.size() != b.factors.size()) return b.factors.size() <=> a.factors.size();
     for (size_t i = 0; i < a.factors.size(); ++i) {
-      if (const auto order = a.factors[i]->text <=> b.factors[i]->text; order != 0) return order;
+      const auto order = a.factors[i]->text <=> b.factors[i]->text;
+      if (std::is_neq(order)) return order;
     }
     return std::strong_ordering::equal;
   }
@@ -85,13 +86,13 @@ struct DimAlgebra {
   }
 
   static Dim Sum(std::vector<Term> terms) {
-    std::ranges::sort(terms, [](const Term& a, const Term& b) { return Order(a, b) < 0; });
+    std::ranges::sort(terms, [](const Term& a, const Term& b) { return std::is_lt(Order(a, b)); });
     Dim sum;
     std::vector<Term> merged;
     for (Term& term : terms) {
       if (term.factors.empty()) {
         sum.offset_ = Plus(sum.offset_, term.coefficient);
-      } else if (!merged.empty() && Order(merged.back(), term) == 0) {
+      } else if (!merged.empty() && std::is_eq(Order(merged.back(), term))) {
         merged.back().coefficient = Plus(merged.back().coefficient, term.coefficient);
       } else {
         merged.push_back(std::move(term));
@@ -323,7 +324,7 @@ bool operator==(const Dim& a, const Dim& b) {
   if (a.offset_ != b.offset_ || a.is_static() != b.is_static()) return false;
   return a.terms_ == b.terms_ ||
          std::ranges::equal(*a.terms_, *b.terms_, [](const Dim::Term& x, const Dim::Term& y) {
-           return x.coefficient == y.coefficient && DimAlgebra::Order(x, y) == 0;
+           return x.coefficient == y.coefficient && std::is_eq(DimAlgebra::Order(x, y));
          });
 }
 

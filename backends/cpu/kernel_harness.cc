@@ -83,7 +83,7 @@ absl::StatusOr<Tensor> RunVariant(Op op, const Attributes& attributes,
   RETURN_IF_ERROR(builder.status());
   ASSIGN_OR_RETURN(const KernelChoice choice,
                    CpuTarget().ChooseKernel(graph, graph.nodes().back()));
-  ASSIGN_OR_RETURN(const Tensor zeros, Tensor::Zeros(type.dtype, Evaluate(type.shape, {})));
+  ASSIGN_OR_RETURN(Tensor zeros, Tensor::Zeros(type.dtype, Evaluate(type.shape, {})));
   if (zeros.size() == 0) return zeros;
 
   Dice dice(zeros.size() + variant.threads);

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "absl/log/check.h"
+#include "backends/cpu/kernels/lane_ops.h"
 #include "backends/cpu/steps.h"
 
 namespace thimble {
@@ -39,7 +40,7 @@ struct ArgReduce {
       const T* x = As<T>(in) + lines.At(position);
       for (int64_t c = 0; c < lines.width; ++c) {
         // Written so that the first NaN wins, and nothing beats it.
-        const bool wins = !(largest ? x[c] <= best[c] : x[c] >= best[c]) && best[c] == best[c];
+        const bool wins = !(largest ? x[c] <= best[c] : x[c] >= best[c]) && !IsNanLane(best[c]);
         where[c] = wins ? position : where[c];
         best[c] = wins ? x[c] : best[c];
       }
@@ -72,7 +73,7 @@ struct Sort {
                   int64_t* order) {
     const int64_t size = lines.split.size;
     const int64_t stride = lines.split.inner;
-    const auto below = [](T a, T b) { return a < b || (b != b && a == a); };
+    const auto below = [](T a, T b) { return a < b || (IsNanLane(b) && !IsNanLane(a)); };
     for (int64_t c = 0; c < lines.width; ++c) {
       const T* x = As<T>(in) + lines.At(0) + c;
       std::iota(order, order + size, 0);

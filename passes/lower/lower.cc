@@ -80,11 +80,12 @@ class Lowering {
   // `value` in a form that `access` allows. A copy made for one reader serves the later ones too.
   View Read(ValueId value, Access access = Access::kStrided) {
     if (graph_.value(value).is_constant) return ConstantView(value, access);
-    const View view = views_[Index(value)];
-    if (Allows(access, view)) return view;
-    const View dense = Define(value, NewBuffer(view.type));
-    AddCopy(graph_.producer(value), view, dense);
-    return dense;
+    if (!Allows(access, views_[Index(value)])) {
+      View strided = views_[Index(value)];
+      const View dense = Define(value, NewBuffer(strided.type));
+      AddCopy(graph_.producer(value), std::move(strided), dense);
+    }
+    return views_[Index(value)];
   }
 
   void AddCopy(const Node* node, View from, View to) {

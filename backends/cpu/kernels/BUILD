@@ -16,11 +16,11 @@ cc_library(
     srcs = PER_TARGET_SOURCES + [
         "dispatch.cc",
         "dispatch.h",
-        "lane_ops.h",
         "vector_program.cc",
     ],
     hdrs = [
         "kernels.h",
+        "lane_ops.h",
         "vector_program.h",
     ],
     copts = [

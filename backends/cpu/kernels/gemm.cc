@@ -100,7 +100,12 @@ HWY_INLINE void StoreTile(const GemmBlock& block, const Pass& pass, int64_t row,
   }
 }
 
-// `prefetch` is an address and not a pointer, since it may run past the end of the panels.
+// Takes an address and not a pointer, since it may lie past the end of the panels.
+HWY_INLINE void PrefetchToL2(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), /*rw=*/0, /*locality=*/2);
+}
+
 template <int kRows, int kPanels>
 HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t row,
                                int64_t column, const float* panel, uintptr_t prefetch) {
@@ -138,10 +143,7 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t
     const int64_t end = k + pass.length;
     HWY_UNROLL(1) for (; k <= end - kUnroll; k += kUnroll) {
       HWY_UNROLL(16) for (int p = 0; p < kPanels; ++p) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        __builtin_prefetch(
-            reinterpret_cast<const void*>(prefetch + p * panel_stride * sizeof(float)), 0,
-            /*to L2*/ 2);
+        PrefetchToL2(prefetch + p * panel_stride * sizeof(float));
       }
       prefetch += prefetch_step;
       HWY_UNROLL(16) for (int u = 0; u < kUnroll; ++u) step(k + u);

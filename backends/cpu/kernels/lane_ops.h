@@ -18,6 +18,12 @@ template <typename T>
 using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T,
                                     std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>>;
 
+template <typename T>
+bool IsNanLane(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
+  return false;
+}
+
 inline float Widen(BFloat16 x) { return std::bit_cast<float>(uint32_t{x.bits} << 16); }
 
 inline float Widen(Float16 x) {
@@ -71,7 +77,7 @@ auto ConvertLane(From x) {
     using Limits = std::numeric_limits<To>;
     const bool too_low = x <= static_cast<From>(Limits::min());
     const bool too_high = x >= static_cast<From>(Limits::max());
-    const auto inside = static_cast<To>(too_low || too_high || x != x ? From{0} : x);
+    const auto inside = static_cast<To>(too_low || too_high || IsNanLane(x) ? From{0} : x);
     return too_high ? Limits::max() : (too_low ? Limits::min() : inside);
   } else {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): int8_t holds a number.
@@ -164,9 +170,9 @@ auto ApplyToLanes(T x, T y) {
   } else if constexpr (kOp == kMul) {
     return static_cast<T>(static_cast<W>(x) * static_cast<W>(y));
   } else if constexpr (kOp == kMin) {
-    return x < y || x != x ? x : y;
+    return x < y || IsNanLane(x) ? x : y;
   } else if constexpr (kOp == kMax) {
-    return x > y || x != x ? x : y;
+    return x > y || IsNanLane(x) ? x : y;
   } else if constexpr (kOp == kEqual) {
     return static_cast<uint8_t>(x == y);
   } else if constexpr (kOp == kLess) {
@@ -174,7 +180,7 @@ auto ApplyToLanes(T x, T y) {
   } else if constexpr (kOp == kLessEqual) {
     return static_cast<uint8_t>(x <= y);
   } else if constexpr (kOp == kIsNan) {
-    return static_cast<uint8_t>(x != x);
+    return static_cast<uint8_t>(IsNanLane(x));
   } else if constexpr (std::is_integral_v<T>) {
     return ApplyToIntegers<kOp>(x, y);
   } else {
