@@ -52,6 +52,20 @@ cc_library(
 )
 
 cc_library(
+    name = "zip",
+    srcs = ["zip.cc"],
+    hdrs = ["zip.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":atomic_file",
+        "//ir:graph",
+        "//ir:status",
+        "//third_party:abseil",
+        "//third_party:zlib",
+    ],
+)
+
+cc_library(
     name = "npz",
     srcs = ["npz.cc"],
     hdrs = ["npz.h"],
@@ -59,6 +73,7 @@ cc_library(
         ":atomic_file",
         ":file",
         ":npy_format",
+        ":zip",
         "//ir:status",
         "//ir:tensor",
         "//third_party:abseil",
@@ -79,6 +94,7 @@ cc_test(
     srcs = [
         "file_test.cc",
         "npy_test.cc",
+        "zip_test.cc",
     ],
     data = glob(["testdata/*.np*"]),
     deps = [
@@ -87,6 +103,8 @@ cc_test(
         ":npy",
         ":npz",
         ":scratch_folder",
+        ":zip",
+        "//ir:status",
         "//third_party:abseil",
         "//third_party:googletest_main",
     ],
