@@ -64,6 +64,7 @@ void CollectReads(const OnnxNode& node, std::vector<std::string_view>& reads) {
     std::vector<std::string_view> inner;
     for (const OnnxPort& input : graph.inputs) local.insert(input.name);
     for (const auto& initializer : graph.initializers) local.insert(initializer->name);
+    inner.reserve(graph.outputs.size());
     for (const OnnxPort& output : graph.outputs) inner.push_back(output.name);
     for (const OnnxNode& member : graph.nodes) {
       local.insert(member.outputs.begin(), member.outputs.end());

@@ -201,7 +201,7 @@ OnnxResult Split(OnnxCall& c) {
 
 // A bound of a slice as a position from the front, clamped to `low` and `size + high_offset`.
 Dim SliceBound(Builder& b, const Dim& bound, const Dim& size, int64_t low, int64_t high_offset) {
-  const Dim high = size + high_offset;
+  Dim high = size + high_offset;
   if (bound.lower_bound() >= kMaxElements) return high;
   if (bound.upper_bound() <= -kMaxElements) return Min(low, high);
   // Taking the axis not to be empty gives x[:1] and x[-1:] a size of 1, which can broadcast.

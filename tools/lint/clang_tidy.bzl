@@ -34,7 +34,10 @@ def _clang_tidy_impl(target, ctx):
     if ctx.rule.kind not in ["cc_binary", "cc_library", "cc_test"]:
         return []
     toolchain = ctx.attr._cc_toolchain[cc_common.CcToolchainInfo]
-    context = target[CcInfo].compilation_context
+    private = getattr(ctx.rule.attr, "implementation_deps", [])
+    context = cc_common.merge_compilation_contexts(
+        compilation_contexts = [each[CcInfo].compilation_context for each in [target] + private],
+    )
     flags = _flags(ctx, toolchain, context)
     stamps = []
     for source in ctx.rule.files.srcs:
