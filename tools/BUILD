@@ -7,3 +7,10 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = ["//tools/cli:main"],
 )
+
+# `thimble run` for exported executables, without the compiler.
+cc_binary(
+    name = "thimble-run",
+    visibility = ["//visibility:public"],
+    deps = ["//tools/cli:runner_main"],
+)

@@ -77,7 +77,6 @@ cc_library(
         "//ir:status",
         "//ir:tensor",
         "//third_party:abseil",
-        "//third_party:libzip",
     ],
 )
 

@@ -143,8 +143,7 @@ absl::StatusOr<Tensor> FromFortranOrder(const Tensor& stored) {
 }
 
 // Reads everything before the elements, and takes its length from `remaining`.
-absl::StatusOr<std::string> ReadHeaderText(
-    int64_t& remaining, absl::FunctionRef<absl::Status(absl::Span<std::byte>)> read) {
+absl::StatusOr<std::string> ReadHeaderText(int64_t& remaining, ReadBytes read) {
   const auto next = [&](int64_t count) -> absl::StatusOr<std::string> {
     if (count > remaining) return Invalid("is cut short in its header");
     std::string bytes(count, '\0');
@@ -176,8 +175,12 @@ absl::StatusOr<std::string> ReadHeaderText(
 
 }  // namespace
 
-absl::StatusOr<Tensor> DecodeNpy(int64_t size,
-                                 absl::FunctionRef<absl::Status(absl::Span<std::byte>)> read) {
+absl::StatusOr<Tensor> DecodeNpy(int64_t size, ReadBytes read) {
+  ASSIGN_OR_RETURN(const NpyLayout layout, DecodeNpyHeader(size, read));
+  return DecodeNpyElements(layout, read);
+}
+
+absl::StatusOr<NpyLayout> DecodeNpyHeader(int64_t size, ReadBytes read) {
   ASSIGN_OR_RETURN(const std::string text, ReadHeaderText(size, read));
   ASSIGN_OR_RETURN(const Header header, HeaderParser(text).Parse());
   ASSIGN_OR_RETURN(const DType dtype, ElementType(header.descr));
@@ -187,18 +190,23 @@ absl::StatusOr<Tensor> DecodeNpy(int64_t size,
     return Invalid(size < bytes ? "is cut short: " : "is too long: ", dtype, ToString(header.shape),
                    " takes ", bytes, " bytes, but ", size, " follow the header");
   }
+  return NpyLayout{dtype, header.shape, header.descr.starts_with('>'), header.fortran_order};
+}
 
-  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, header.shape));
+absl::StatusOr<Tensor> DecodeNpyElements(const NpyLayout& layout, ReadBytes read) {
+  const DType dtype = layout.dtype;
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, layout.shape));
+  const int64_t bytes = tensor.byte_size();
   const absl::Span<std::byte> data(tensor.data(), bytes);
   RETURN_IF_ERROR(read(data));
-  if (header.descr.starts_with('>')) {
+  if (layout.big_endian) {
     const int64_t width = ByteSize(dtype);
     for (int64_t i = 0; i < bytes; i += width) std::ranges::reverse(data.subspan(i, width));
   }
   if (dtype == DType::kBool) {
     for (std::byte& byte : data) byte = std::min(byte, std::byte{1});
   }
-  if (header.fortran_order) return FromFortranOrder(tensor);
+  if (layout.fortran_order) return FromFortranOrder(tensor);
   return tensor;
 }
 

@@ -12,9 +12,22 @@
 
 namespace thimble {
 
-// Decodes a stream of `size` bytes. Each call of `read` fills its argument with the next of them.
-absl::StatusOr<Tensor> DecodeNpy(int64_t size,
-                                 absl::FunctionRef<absl::Status(absl::Span<std::byte>)> read);
+// Each call fills its argument with the next bytes of a stream.
+using ReadBytes = absl::FunctionRef<absl::Status(absl::Span<std::byte>)>;
+
+// Decodes a stream of `size` bytes.
+absl::StatusOr<Tensor> DecodeNpy(int64_t size, ReadBytes read);
+
+struct NpyLayout {
+  DType dtype;
+  Ints shape;
+  bool big_endian;
+  bool fortran_order;
+};
+
+// The two halves of DecodeNpy.
+absl::StatusOr<NpyLayout> DecodeNpyHeader(int64_t size, ReadBytes read);
+absl::StatusOr<Tensor> DecodeNpyElements(const NpyLayout& layout, ReadBytes read);
 
 // An array's bytes are `header`, and then those of `elements`.
 struct EncodedNpy {

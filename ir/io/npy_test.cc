@@ -97,6 +97,22 @@ TEST(Npz, ReadsEveryTypeVersionByteOrderAndLayout) {
   }
 }
 
+TEST(Npz, StreamsSlicesOfEveryTypeVersionByteOrderAndLayout) {
+  const TensorMap arrays = ReadNpz(Fixture("layouts.npz")).value();
+  for (const int64_t count : {1, 5}) {
+    const auto streams = StreamNpz(Fixture("layouts.npz"), count).value();
+    for (auto [name, whole] : arrays) {
+      for (int64_t i = 0; i < std::min<int64_t>(count, 2); ++i) {
+        std::byte* slice = whole.data() + i * whole.byte_size() / 2;
+        EXPECT_EQ(streams.at(name)().value(), Tensor::Borrow(whole.dtype(), {3, 4}, slice)) << name;
+      }
+      EXPECT_FALSE(streams.at(name)().value().has_value()) << name;
+    }
+  }
+  EXPECT_THAT(StreamNpz(Fixture("stored.npz"), 1)->at("/layer/Conv:0")().status().message(),
+              HasSubstr("is a scalar"));
+}
+
 TEST(Npz, ReadsAnyNameAndAnyShape) {
   const TensorMap expected = {{"/layer/Conv:0", Tensor::Scalar(DType::kF32, 2.5)},
                               {"größe", Tensor::Zeros(DType::kI64, {0, 3}).value()}};
@@ -128,6 +144,8 @@ TEST(Npz, RefusesDamage) {
   EXPECT_THAT(ReadNpz(folder / "cut.npz").status().message(), HasSubstr("cut.npz: is not a whole"));
   bytes.at(bytes.find("\x11\x12\x13")) = 0;
   ASSERT_TRUE(WriteFile(folder / "flipped.npz", bytes).ok());
+  EXPECT_THAT(StreamNpz(folder / "flipped.npz", 1)->at("x")().status().message(),
+              HasSubstr("is damaged"));
   EXPECT_THAT(ReadNpz(folder / "flipped.npz").status().message(), HasSubstr("'x': is damaged"));
 }
 

@@ -120,6 +120,12 @@ absl::StatusOr<Graph> Import(const std::shared_ptr<const ByteSource>& source,
   std::vector<ValueId> outputs;
   outputs.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) outputs.push_back(output.value);
+  for (const Node& node : graph.nodes()) {
+    if (options.keep_weights_read && node.op == Op::kConstant &&
+        graph.weights_read.contains(node.attributes.GetConstant("value").name())) {
+      outputs.push_back(node.output());
+    }
+  }
   return Reorder(graph, Ancestors(graph, outputs));
 }
 

@@ -26,6 +26,8 @@ struct ImportOptions {
   // Inputs to treat as constants, which also fixes their shapes. They stay inputs of the graph,
   // which ignores them: the caller sees to it that the graph runs only with these values.
   TensorMap input_values;
+  // Whether each weight of Graph::weights_read stays in the graph even if no node uses it.
+  bool keep_weights_read = false;
 };
 
 // The graph's weights refer to `source` and to the files of external data, which are looked for

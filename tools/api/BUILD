@@ -21,16 +21,24 @@ cc_library(
 
 cc_library(
     name = "runtime_internal",
-    srcs = ["runtime.cc"],
+    srcs = [
+        "dataset_reader.cc",
+        "load.cc",
+        "runtime.cc",
+    ],
     hdrs = [
         "executable_state.h",
+        "load.h",
         "no_throw.h",
     ],
-    visibility = ["//visibility:private"],
+    visibility = ["//tools/cli:__pkg__"],
     deps = [
         ":runtime_headers",
         "//backends:executor",
         "//backends/cpu",
+        "//backends/cpu:target",
+        "//exporter:files",
+        "//ir:plan",
         "//ir:status",
         "//third_party:abseil",
     ],
@@ -48,6 +56,8 @@ cc_library(
     name = "compiler",
     srcs = [
         "compiler.cc",
+        "export.cc",
+        "export_dataset.cc",
         "model.cc",
         "model_state.h",
         "session.cc",
@@ -62,8 +72,11 @@ cc_library(
         ":runtime_internal",
         "//backends:device",
         "//backends:executor",
+        "//exporter:export_writer",
+        "//exporter:files",
         "//ir:builder",
         "//ir:graph",
+        "//ir:plan",
         "//ir:status",
         "//ir/io:file",
         "//ir/onnx:import",
@@ -74,7 +87,7 @@ cc_library(
     ],
 )
 
-# Apart from the runtime, which thus needs no libzip.
+# Apart from the runtime, which thus needs no zlib.
 cc_library(
     name = "npy",
     hdrs = ["thimble/npy.h"],
@@ -98,6 +111,29 @@ cc_test(
         "//ir/testing",
         "//third_party:googletest_main",
         "//tools/testing:allocations",
+        "//tools/testing:onnx_text",
+    ],
+)
+
+cc_test(
+    name = "export_test",
+    srcs = [
+        "export_test.cc",
+        "mutation_test.cc",
+    ],
+    deps = [
+        ":compiler",
+        ":runtime_internal",
+        "//backends:executor",
+        "//backends/cpu",
+        "//exporter:files",
+        "//ir:status",
+        "//ir/eval",
+        "//ir/io:file",
+        "//ir/io:scratch_folder",
+        "//ir/testing",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
         "//tools/testing:onnx_text",
     ],
 )

@@ -30,15 +30,13 @@ absl::StatusOr<Executable> CompileGraph(Graph graph, const CompileOptions& optio
                                         const TensorMap& fixed_inputs) {
   ASSIGN_OR_RETURN(const auto device, DeviceOrCpu(options.device));
   const Target& target = device->target();
-  RETURN_IF_ERROR(Optimize(graph, target));
-  ASSIGN_OR_RETURN(Plan plan, Lower(graph, target));
-  plan.bounds = RemainingBounds(plan.signature, options.max_dims);
+  ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(graph), target, options.max_dims));
 
   auto account = std::make_shared<MemoryAccount>();
   ASSIGN_OR_RETURN(const auto weights, HostBlock::Allocate(plan.weight_bytes, account));
   RETURN_IF_ERROR(PackWeights(plan, target, weights->data()));
 
-  ExecutableState state;
+  ExecutableState state = {.dims = options.dims};
   for (size_t i = 0; i < plan.signature.inputs.size(); ++i) {
     const auto fixed = fixed_inputs.find(plan.signature.inputs[i].name);
     if (fixed != fixed_inputs.end()) state.fixed_inputs.emplace(i, fixed->second);
@@ -68,6 +66,13 @@ absl::StatusOr<bool> Supply(const ImportNeeds& needs, const ModelState& model,
 }
 
 }  // namespace
+
+absl::StatusOr<Plan> MakePlan(Graph graph, const Target& target, const DimValues& max_dims) {
+  RETURN_IF_ERROR(Optimize(graph, target));
+  ASSIGN_OR_RETURN(Plan plan, Lower(graph, target));
+  plan.bounds = RemainingBounds(plan.signature, max_dims);
+  return plan;
+}
 
 absl::StatusOr<Executable> Specialize(const ModelState& model, absl::Span<const Tensor> inputs,
                                       const CompileOptions& options, const DimValues& fixed) {

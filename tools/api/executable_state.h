@@ -24,6 +24,7 @@ struct ExecutableState {
   std::shared_ptr<const Program> program;
   // The inputs, by position, whose values were compiled in. The plan itself ignores them.
   std::map<size_t, Tensor> fixed_inputs;
+  DimValues dims;
 };
 
 // `device`, or the CPU if it is null.

@@ -10,6 +10,7 @@
 #include "absl/types/span.h"
 #include "ir/graph.h"
 #include "ir/onnx/import.h"
+#include "ir/plan.h"
 #include "thimble/compiler.h"
 
 namespace thimble {
@@ -35,6 +36,9 @@ struct ModelState {
   std::shared_ptr<const ByteSource> onnx;
   std::optional<Graph> graph;
 };
+
+// Optimises and lowers an imported graph.
+absl::StatusOr<Plan> MakePlan(Graph graph, const Target& target, const DimValues& max_dims);
 
 // An executable that accepts `inputs`. Beyond `options.dims` and `fixed`, it fixes only what the
 // model makes it fix.

@@ -67,6 +67,8 @@ absl::Span<const TensorInfo> Executable::outputs() const {
   return state_->program->plan.signature.outputs;
 }
 
+const DimValues& Executable::dims() const { return state_->dims; }
+const DimValues& Executable::max_dims() const { return state_->program->plan.bounds; }
 int64_t Executable::weight_bytes() const { return state_->program->plan.weight_bytes; }
 
 struct Runner::State {

@@ -1,27 +1,113 @@
 # The `thimble` command: its arguments, its commands and their reports.
 
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//exporter:proto.bzl", "lite_proto_library")
+
+lite_proto_library(
+    name = "tensor_proto",
+    src = "tensor.proto",
+)
+
+# These four make the small runner, and so reach no part of the compiler.
+cc_library(
+    name = "run",
+    srcs = [
+        "inputs.cc",
+        "process.cc",
+        "run.cc",
+        "tensor_file.cc",
+    ],
+    hdrs = [
+        "inputs.h",
+        "process.h",
+        "run.h",
+        "tensor_file.h",
+    ],
+    deps = [
+        ":tensor_proto",
+        "//exporter:files",
+        "//ir:status",
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//third_party:abseil",
+        "//tools/api:npy",
+        "//tools/api:runtime",
+    ],
+)
+
+cc_library(
+    name = "run_report",
+    srcs = [
+        "run_report.cc",
+        "summary.cc",
+        "summary.h",
+    ],
+    hdrs = [
+        "json_values.h",
+        "run_report.h",
+        "wording.h",
+    ],
+    deps = [
+        ":run",
+        "//ir:tensor",
+        "//third_party:abseil",
+        "//third_party:json",
+    ],
+)
+
+cc_library(
+    name = "program",
+    srcs = [
+        "flags.cc",
+        "program.cc",
+    ],
+    hdrs = [
+        "flags.h",
+        "program.h",
+    ],
+    deps = [
+        ":run",
+        "//backends/cpu",
+        "//ir:status",
+        "//third_party:abseil",
+        "//third_party:cli11",
+    ],
+)
+
+cc_library(
+    name = "runner_main",
+    srcs = ["runner_main.cc"],
+    visibility = ["//tools:__pkg__"],
+    deps = [
+        ":program",
+        ":run_report",
+        "//ir:status",
+    ],
+)
 
 cc_library(
     name = "commands",
     srcs = [
-        "inputs.cc",
+        "exports.cc",
         "inspect.cc",
+        "inspect_export.cc",
         "opt.cc",
-        "process.cc",
-        "process.h",
-        "run.cc",
+        "run_model.cc",
     ],
     hdrs = [
         "commands.h",
-        "inputs.h",
+        "exports.h",
     ],
     deps = [
+        ":run",
+        ":run_report",
         "//backends/cpu:target",
+        "//exporter:files",
         "//ir:graph",
         "//ir:status",
         "//ir/io:atomic_file",
         "//ir/io:file",
+        "//ir/io:npz",
         "//ir/onnx:import",
         "//ir/text",
         "//passes:pipeline",
@@ -29,6 +115,7 @@ cc_library(
         "//tools/api:compiler",
         "//tools/api:npy",
         "//tools/api:runtime",
+        "//tools/api:runtime_internal",
     ],
 )
 
@@ -36,8 +123,6 @@ cc_library(
     name = "reports",
     srcs = [
         "json.cc",
-        "summary.cc",
-        "summary.h",
         "text.cc",
     ],
     hdrs = [
@@ -46,6 +131,7 @@ cc_library(
     ],
     deps = [
         ":commands",
+        ":run_report",
         "//ir:tensor",
         "//third_party:abseil",
         "//third_party:json",
@@ -62,8 +148,9 @@ cc_library(
     visibility = ["//tools:__pkg__"],
     deps = [
         ":commands",
+        ":program",
         ":reports",
-        "//backends/cpu",
+        "//exporter:files",
         "//ir:status",
         "//passes:pipeline",
         "//third_party:abseil",
@@ -84,6 +171,28 @@ cc_test(
         "//third_party:json",
         "//tools/api:npy",
         "//tools/api:runtime",
+        "//tools/testing:onnx_text",
+        "//tools/testing:subprocess",
+    ],
+)
+
+cc_test(
+    name = "exports_test",
+    srcs = ["exports_test.cc"],
+    data = glob(["testdata/v*/*"]) + [
+        "//tools:thimble",
+        "//tools:thimble-run",
+    ],
+    deps = [
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//ir/io:scratch_folder",
+        "//ir/testing",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
+        "//third_party:json",
+        "//tools/api:compiler",
+        "//tools/api:npy",
         "//tools/testing:onnx_text",
         "//tools/testing:subprocess",
     ],

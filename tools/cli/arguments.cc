@@ -1,107 +1,62 @@
 #include "tools/cli/arguments.h"
 
 #include <algorithm>
-#include <charconv>
 
-#include "CLI/CLI.hpp"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "backends/cpu/cpu_device.h"
 #include "ir/status.h"
 #include "passes/pipeline.h"
+#include "tools/cli/flags.h"
 
 namespace thimble {
 namespace {
 
-using Words = std::vector<std::string>;
-
-// The time of each run is kept.
-constexpr int kMaxRepeats = 100'000'000;
-
-// Decimal only: CLI11's own conversion would read 010 as eight.
-template <typename T>
-T ParseNumber(const std::string& flag, std::string_view text, T low, T high) {
-  T value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end() || value < low || value > high) {
-    throw CLI::ValidationError(
-        flag, absl::StrCat("expected a number from ", low, " to ", high, ", but got '", text, "'"));
-  }
-  return value;
+void Describe(CLI::App& command, RunRequest& run) {
+  DescribeRun(command, run, "An ONNX file, or an exported executable: its .bin, .json or folder");
 }
 
-template <typename T>
-CLI::Option* AddNumber(CLI::App& command, const std::string& flag, T& value, T low, T high,
-                       const std::string& help) {
-  const auto parse = [=, &value](const std::string& text) {
-    value = ParseNumber(flag, text, low, high);
-  };
-  return command.add_option_function<std::string>(flag, parse, help)->type_name("N");
-}
-
-// A flag that may be given many times, with one word each time.
-void AddRepeated(CLI::App& command, const std::string& flag, const std::string& spelling,
-                 const std::string& help, const std::function<void(const std::string&)>& add) {
-  const auto add_all = [add](const Words& words) { std::ranges::for_each(words, add); };
-  command.add_option_function<Words>(flag, add_all, help)
-      ->allow_extra_args(false)
-      ->type_name(spelling);
-}
-
-void AddDims(CLI::App& command, const std::string& flag, DimValues& dims, const std::string& help) {
-  AddRepeated(command, flag, "NAME=N", help, [flag, &dims](const std::string& word) {
-    const size_t equals = word.rfind('=');
-    if (equals == 0 || equals == std::string::npos) {
-      throw CLI::ValidationError(flag, absl::StrCat("expected NAME=N, but got '", word, "'"));
-    }
-    const std::string name = word.substr(0, equals);
-    const auto value = ParseNumber<int64_t>(flag, word.substr(equals + 1), 0, kMaxSymbolValue);
-    if (!dims.emplace(name, value).second) {
-      throw CLI::ValidationError(flag, absl::StrCat("'", name, "' is given twice"));
+void Describe(CLI::App& command, CompileRequest& compile) {
+  command.add_option("MODEL", compile.model, "An ONNX file")->required()->type_name("");
+  CLI::Option* executable = AddPath(command, "--executable-dir", compile.executable_dir,
+                                    "Write the plan and its metadata here", "FOLDER");
+  CLI::Option* weights = AddPath(command, "--weights-dir", compile.weights_dir,
+                                 "Write the packed weights here", "FOLDER");
+  command.add_option("--target", compile.target, "What to compile for (default: cpu)")
+      ->type_name("NAME");
+  AddDims(command, "--dim", compile.dims, "Fix a symbolic dimension");
+  AddDims(command, "--max-dim", compile.max_dims, "Bound a symbolic dimension");
+  AddPath(command, "--for", compile.for_executable,
+          "Compile nothing, and pack the weights for this earlier executable", "EXECUTABLE")
+      ->needs(weights)
+      ->excludes(executable)
+      ->excludes("--dim")
+      ->excludes("--max-dim");
+  command.parse_complete_callback([&compile] {
+    if (!compile.executable_dir && !compile.weights_dir) {
+      throw CLI::ValidationError("expected --executable-dir, --weights-dir or both");
     }
   });
 }
 
-void AddPath(CLI::App& command, const std::string& flag, std::optional<std::string>& path,
-             const std::string& help) {
-  command
-      .add_option_function<std::string>(
-          flag, [&path](const std::string& word) { path = word; }, help)
-      ->type_name("FILE.npz");
-}
-
-void Describe(CLI::App& command, RunRequest& run) {
-  InputRequest& inputs = run.inputs;
-  command.add_option("MODEL", run.model, "An ONNX file")->required()->type_name("");
-  AddRepeated(command, "--input", "NAME=FILE", "One input, from a .npy file or an ONNX .pb tensor",
-              [&inputs](const std::string& word) {
-                if (word.find('=', 1) == std::string::npos || word.ends_with('=')) {
-                  throw CLI::ValidationError(
-                      "--input", absl::StrCat("expected NAME=FILE, but got '", word, "'"));
-                }
-                inputs.files.push_back(word);
-              });
-  AddPath(command, "--inputs", inputs.archive, "Inputs by name");
-  CLI::Option* random =
-      command.add_flag("--random-inputs", inputs.random, "Make up the inputs that no file gives");
-  AddNumber(command, "--seed", inputs.seed, uint64_t{0}, ~uint64_t{0},
-            "The seed of the random inputs (default: 0)")
-      ->needs(random);
-  AddPath(command, "--output", run.output, "Save the outputs by name, in place of a summary");
-  AddDims(command, "--dim", inputs.dims, "Fix a symbolic dimension (default: as in the inputs)");
-  AddDims(command, "--max-dim", inputs.max_dims, "Keep a dimension symbolic, up to a bound");
-  command.add_option("--device", run.device, "Where to run; see `thimble devices` (default: cpu)")
-      ->type_name("NAME");
-  AddNumber(command, "--threads", run.threads, 1, kMaxThreads,
-            "Threads to use (default: the cores that this process may use)");
-  AddNumber(command, "--repeat", run.repeat, 0, kMaxRepeats, "Time N runs after the first");
-  command.add_flag("--profile", run.profile,
-                   "List each step with its ONNX nodes, time and GFLOP/s");
+void Describe(CLI::App& command, DatasetRequest& dataset) {
+  command.add_option("MODEL", dataset.model, "An ONNX file")->required()->type_name("");
+  AddPath(command, "--inputs", dataset.inputs, "Inputs by name; the first axis counts items")
+      ->required();
+  AddNumber(command, "--count", dataset.count, int64_t{1}, std::numeric_limits<int64_t>::max(),
+            "How many items to export")
+      ->required();
+  AddPath(command, "--output", dataset.output, "The dataset to write", "FILE.bin")->required();
+  AddPath(command, "--metadata", dataset.metadata,
+          "An executable's metadata, which the model and the items must fit", "FILE.json");
 }
 
 void Describe(CLI::App& command, InspectRequest& inspect) {
-  command.add_option("FILE", inspect.model, "An ONNX file")->required()->type_name("");
+  command.add_option("FILE", inspect.model, "An ONNX file, or an exported file or its folder")
+      ->required()
+      ->type_name("");
+  command.add_flag("--verify", inspect.verify, "Check all data of an export against its checksums");
+  AddPath(command, "--weights", inspect.weights, "Check that these weights fit the executable",
+          "PATH");
   AddDims(command, "--dim", inspect.dims, "Fix a symbolic dimension for the count of FLOPs");
 }
 
@@ -155,24 +110,16 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
   app.get_formatter()->enable_footer_formatting(false);
   app.set_version_flag("--version", absl::StrCat("thimble ", Version()));
   app.require_subcommand(0, 1);
-  AddCommand<RunRequest>(app, arguments, "run", "Compile a model and run it");
-  AddCommand<InspectRequest>(app, arguments, "inspect",
-                             "Show a model's inputs, outputs, ops, FLOPs and weights");
+  AddCommand<RunRequest>(app, arguments, "run", "Run a model or an exported executable");
+  AddCommand<CompileRequest>(app, arguments, "compile", "Compile a model and export it");
+  AddCommand<DatasetRequest>(app, arguments, "dataset",
+                             "Check and export items for a model's inputs");
+  AddCommand<InspectRequest>(app, arguments, "inspect", "Describe a model or an exported file");
   AddCommand<OptRequest>(app, arguments, "opt", "Print the IR as text after the named passes");
   AddCommand<DevicesRequest>(app, arguments, "devices", "List the devices that can run models");
 
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::CallForHelp&) {
-    return Arguments{PrintRequest{app.help()}};
-  } catch (const CLI::CallForVersion& version) {
-    return Arguments{PrintRequest{absl::StrCat(version.what(), "\n")}};
-  } catch (const CLI::ParseError& error) {
-    const auto commands = app.get_subcommands();
-    // Some of CLI11's messages start with the program's name, which the caller adds too.
-    return Invalid(absl::StripPrefix(error.what(), "thimble: "), "\nSee `thimble ",
-                   commands.empty() ? "" : commands.front()->get_name() + " ", "--help`.");
-  }
+  ASSIGN_OR_RETURN(const std::optional<std::string> answer, ParseFlags(app, argc, argv));
+  if (answer) return Arguments{PrintRequest{*answer}};
   if (app.get_subcommands().empty()) return Invalid("expected a command\n\n", app.help());
   return arguments;
 }

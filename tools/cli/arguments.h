@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/exports.h"
 
 namespace thimble {
 
@@ -17,7 +18,9 @@ struct PrintRequest {
 };
 
 struct Arguments {
-  std::variant<PrintRequest, RunRequest, InspectRequest, OptRequest, DevicesRequest> request;
+  std::variant<PrintRequest, RunRequest, CompileRequest, DatasetRequest, InspectRequest, OptRequest,
+               DevicesRequest>
+      request;
   bool json = false;
 };
 

@@ -11,41 +11,18 @@
 #include "absl/status/statusor.h"
 #include "ir/onnx/import.h"
 #include "thimble/runtime.h"
-#include "tools/cli/inputs.h"
+#include "tools/cli/run.h"
 
 namespace thimble {
-
-struct RunRequest {
-  std::string model;
-  InputRequest inputs;
-  std::optional<std::string> output;
-  std::string device = "cpu";
-  int threads = 0;
-  int repeat = 0;
-  bool profile = false;
-};
-
-struct RunReport {
-  std::string device;
-  int threads = 0;
-  double load_ms = 0;
-  double first_run_ms = 0;
-  int repeats = 0;
-  // Of the repeats, or of the first run if there are none.
-  double median_ms = 0;
-  double min_ms = 0;
-  int64_t planned_bytes = 0;
-  int64_t peak_rss_bytes = 0;
-  std::vector<std::pair<std::string, Tensor>> outputs;
-  bool outputs_saved = false;
-  std::optional<std::vector<StepProfile>> profile;
-};
 
 absl::StatusOr<RunReport> RunCommand(const RunRequest& request);
 
 struct InspectRequest {
   std::string model;
   DimValues dims;
+  // For an exported file.
+  bool verify = false;
+  std::optional<std::string> weights;
 };
 
 struct InspectReport {

@@ -9,9 +9,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "ir/onnx/import.h"
 #include "ir/status.h"
 #include "thimble/npy.h"
+#include "tools/cli/tensor_file.h"
 
 namespace thimble {
 namespace {
@@ -25,16 +25,13 @@ size_t NameLength(std::string_view argument, absl::Span<const ModelPort> ports) 
   return length;
 }
 
-absl::StatusOr<TensorMap> ReadInputs(absl::Span<const ModelPort> ports,
-                                     const InputRequest& request) {
-  TensorMap inputs;
+absl::StatusOr<TensorMap> ReadInputs(absl::Span<const ModelPort> ports, const InputRequest& request,
+                                     TensorMap inputs) {
   for (const std::string& argument : request.files) {
     const std::string name = argument.substr(0, NameLength(argument, ports));
     const std::string path = argument.substr(name.size() + 1);
     const std::string context = absl::StrCat("input '", name, "'");
-    ASSIGN_OR_RETURN(
-        Tensor tensor,
-        WithContext(path.ends_with(".pb") ? ReadOnnxTensor(path) : ReadNpy(path), context));
+    ASSIGN_OR_RETURN(Tensor tensor, WithContext(ReadTensorFile(path), context));
     if (!inputs.emplace(name, std::move(tensor)).second) return Invalid(context, " is given twice");
   }
   if (request.archive) {
@@ -44,7 +41,8 @@ absl::StatusOr<TensorMap> ReadInputs(absl::Span<const ModelPort> ports,
   return inputs;
 }
 
-// A value for each symbol: that of the given inputs, else of --dim, else of --max-dim, else 1.
+// A value for each symbol: that of the given inputs, else of --dim, else of --max-dim, else
+// the default, else 1.
 DimValues ChooseDims(absl::Span<const ModelPort> ports, const TensorMap& given,
                      const InputRequest& request) {
   DimValues dims;
@@ -62,6 +60,7 @@ DimValues ChooseDims(absl::Span<const ModelPort> ports, const TensorMap& given,
   }
   dims.insert(request.dims.begin(), request.dims.end());
   dims.insert(request.max_dims.begin(), request.max_dims.end());
+  dims.insert(request.default_dims.begin(), request.default_dims.end());
   for (const std::string& symbol : symbols) {
     if (!dims.emplace(symbol, 1).second) continue;
     absl::FPrintF(stderr, "thimble: note: taking dimension '%s' as 1; set it with --dim\n", symbol);
@@ -89,8 +88,8 @@ void Fill(Tensor& tensor, std::string_view name, std::mt19937_64& random) {
 }  // namespace
 
 absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
-                                       const InputRequest& request) {
-  ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(ports, request));
+                                       const InputRequest& request, TensorMap item) {
+  ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(ports, request, std::move(item)));
   if (!request.random) return inputs;
 
   const DimValues dims = ChooseDims(ports, inputs, request);

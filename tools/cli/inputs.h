@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "thimble/compiler.h"
+#include "thimble/runtime.h"
 
 namespace thimble {
 
@@ -19,10 +19,12 @@ struct InputRequest {
   uint64_t seed = 0;
   DimValues dims;
   DimValues max_dims;
+  DimValues default_dims;  // For made-up inputs, where nothing else gives a size.
 };
 
+// Adds to `item`, a dataset's first, which also replaces entries of the archive.
 // Does not check the tensors against `ports`. Says on stderr if it has to choose a size.
 absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
-                                       const InputRequest& request);
+                                       const InputRequest& request, TensorMap item = {});
 
 }  // namespace thimble

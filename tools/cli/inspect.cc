@@ -8,6 +8,9 @@ namespace thimble {
 absl::StatusOr<InspectReport> InspectCommand(const InspectRequest& request) {
   ASSIGN_OR_RETURN(const auto file, OpenFile(request.model));
   ASSIGN_OR_RETURN(const OnnxModelInfo info, ReadOnnxInfo(file));
+  if (request.verify || request.weights) {
+    return Invalid(request.model, ": is an ONNX file, but --verify and --weights are for exports");
+  }
   const absl::StatusOr<Graph> graph = ImportOnnx(file, {.dims = request.dims});
   if (!graph.ok()) {
     // A valid model is worth describing even if it does not import as it stands.

@@ -4,10 +4,10 @@
 #include <string>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/run_report.h"
 
 namespace thimble {
 
-std::string ToJson(const RunReport& report);
 std::string ToJson(const InspectReport& report);
 std::string ToJson(const OptReport& report);
 std::string ToJson(const DevicesReport& report);

@@ -1,68 +1,205 @@
+#include "tools/cli/run.h"
+
 #include <algorithm>
 
+#include "exporter/paths.h"
 #include "ir/io/atomic_file.h"
 #include "ir/status.h"
-#include "thimble/compiler.h"
 #include "thimble/npy.h"
-#include "tools/cli/commands.h"
 #include "tools/cli/process.h"
 
 namespace thimble {
 namespace {
 
-// Runs once and then `request.repeat` times, and records the times and the last outputs.
-absl::Status TimeRuns(const RunRequest& request, const Executable& executable, Runner& runner,
-                      absl::Span<const Tensor> inputs, RunReport& report) {
-  std::vector<double> times;
-  absl::Span<const Tensor> outputs;
-  for (int run = 0; run <= request.repeat; ++run) {
-    // The first run is cold, so it counts only if it is the only one.
-    if (run <= 1) {
-      times.clear();
-      runner.SetProfiling(request.profile);
+using Outputs = std::vector<std::pair<std::string, Tensor>>;
+
+class TimedRunner {
+ public:
+  TimedRunner(const RunRequest& request, Executable executable, Runner runner)
+      : request_(request), executable_(std::move(executable)), runner_(std::move(runner)) {}
+
+  // Runs once and then `repeat` times. The next call overwrites the results.
+  absl::StatusOr<Outputs> Run(const TensorMap& named) {
+    ASSIGN_OR_RETURN(const auto inputs, OrderInputs(executable_.inputs(), named));
+    absl::Span<const Tensor> results;
+    double timed_ms = 0;
+    for (int run = 0; run <= request_.repeat; ++run) {
+      if (run == 1 && times_.size() == 1) RETURN_IF_ERROR(WarmUp(inputs));
+      // The first run is cold, so it counts only if it is the only one.
+      if (times_.size() <= 1) runner_.SetProfiling(request_.profile);
+      const double start = ProcessMilliseconds();
+      ASSIGN_OR_RETURN(results, runner_.Run(inputs));
+      times_.push_back(ProcessMilliseconds() - start);
+      if (run == 0 || !request_.time_limit) continue;
+      timed_ms += times_.back();
+      if (timed_ms >= *request_.time_limit * 1e3) break;
     }
-    const double start = ProcessMilliseconds();
-    ASSIGN_OR_RETURN(outputs, runner.Run(inputs));
-    times.push_back(ProcessMilliseconds() - start);
-    if (run == 0) report.first_run_ms = times.back();
+    Outputs outputs;
+    for (size_t i = 0; i < results.size(); ++i) {
+      outputs.emplace_back(executable_.outputs()[i].name, results[i]);
+    }
+    return outputs;
   }
-  std::ranges::sort(times);
-  report.min_ms = times.front();
-  report.median_ms = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+
+  void Report(RunReport& report) && {
+    report.threads = runner_.threads();
+    report.first_run_ms = times_.front();
+    report.later_runs = std::ssize(times_) - 1;
+    if (times_.size() > 1) times_.erase(times_.begin());
+    if (request_.time_limit) report.samples_ms = times_;
+    std::ranges::sort(times_);
+    report.min_ms = times_.front();
+    report.median_ms = (times_[(times_.size() - 1) / 2] + times_[times_.size() / 2]) / 2;
+    if (request_.profile) report.profile = runner_.Profile();
+    report.planned_bytes = runner_.planned_bytes();
+  }
+
+ private:
+  absl::Status WarmUp(absl::Span<const Tensor> inputs) {
+    const double end = ProcessMilliseconds() + request_.warmup * 1e3;
+    while (ProcessMilliseconds() < end) RETURN_IF_ERROR(runner_.Run(inputs).status());
+    return absl::OkStatus();
+  }
+
+  const RunRequest& request_;
+  Executable executable_;
+  Runner runner_;
+  std::vector<double> times_;
+};
+
+// Copies the outputs of item `index` into `stacked`, which the first item creates.
+absl::Status Stack(const Outputs& outputs, int64_t index, int64_t count, Outputs& stacked) {
   for (size_t i = 0; i < outputs.size(); ++i) {
-    report.outputs.emplace_back(executable.outputs()[i].name, outputs[i]);
+    const auto& [name, tensor] = outputs[i];
+    Ints shape = tensor.shape();
+    shape.insert(shape.begin(), count);
+    if (index == 0) {
+      ASSIGN_OR_RETURN(Tensor all, Tensor::Zeros(tensor.dtype(), shape));
+      stacked.emplace_back(name, std::move(all));
+    }
+    Tensor& all = stacked[i].second;
+    if (all.shape() != shape) {
+      return Invalid("cannot stack output '", name, "': it is ", ToString(tensor.shape()),
+                     ", but was ", ToString(absl::MakeConstSpan(all.shape()).subspan(1)));
+    }
+    std::copy_n(tensor.data(), tensor.byte_size(), all.data() + index * tensor.byte_size());
+  }
+  return absl::OkStatus();
+}
+
+// `inputs` start out with the dataset's first item, and receive each later one.
+absl::StatusOr<Outputs> RunItems(const RunRequest& request, DatasetReader& dataset,
+                                 TensorMap inputs, TimedRunner& runner) {
+  Outputs stacked;
+  for (int64_t index = 0;; ++index) {
+    const std::string context = absl::StrCat(*request.dataset, ": item ", index);
+    ASSIGN_OR_RETURN(Outputs outputs, WithContext(runner.Run(inputs), context));
+    if (request.output) {
+      RETURN_IF_ERROR(WithContext(Stack(outputs, index, dataset.count(), stacked), context));
+    }
+    ASSIGN_OR_RETURN(std::optional<TensorMap> item, dataset.Next());
+    if (!item) return request.output ? std::move(stacked) : std::move(outputs);
+    for (auto& [name, tensor] : *item) inputs[name] = std::move(tensor);
+  }
+}
+
+// Adds a bound for each dimension that differs between the items, and has none.
+DimValues BoundVaryingDims(absl::Span<const ModelPort> ports, const DatasetReader& dataset,
+                           DimValues max_dims) {
+  for (const DatasetInput& input : dataset.inputs()) {
+    const auto* port = std::ranges::find(ports, input.name, &ModelPort::name);
+    if (port == ports.end() || !port->type || port->type->shape.size() != input.largest.size()) {
+      continue;
+    }
+    for (size_t axis = 0; axis < input.largest.size(); ++axis) {
+      const auto symbol = port->type->shape[axis].symbol();
+      if (symbol && input.smallest[axis] != input.largest[axis]) {
+        max_dims.emplace(*symbol, input.largest[axis]);
+      }
+    }
+  }
+  return max_dims;
+}
+
+// An export is not compiled again, so --dim and --max-dim can only be checked.
+absl::Status CheckDims(const Executable& executable, const TensorMap& named,
+                       const InputRequest& request) {
+  ASSIGN_OR_RETURN(const auto inputs, OrderInputs(executable.inputs(), named));
+  const Signature signature = {{executable.inputs().begin(), executable.inputs().end()}};
+  ASSIGN_OR_RETURN(DimValues sizes, BindSymbols(signature, inputs));
+  sizes.insert(executable.dims().begin(), executable.dims().end());
+  for (const DimValues* given : {&request.dims, &request.max_dims}) {
+    const bool is_bound = given == &request.max_dims;
+    for (const auto& [name, value] : *given) {
+      const auto size = sizes.find(name);
+      if (size == sizes.end()) return Invalid("there is no dimension '", name, "'");
+      if (is_bound ? size->second > value : size->second != value) {
+        return Invalid("dimension '", name, "' is ", size->second, ", but ",
+                       is_bound ? "--max-dim" : "--dim", " says ", value);
+      }
+    }
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<RunReport> RunCommand(const RunRequest& request) {
-  ASSIGN_OR_RETURN(const auto device, OpenDevice(request.device));
-  ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
+absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
+                                const RunRequest& request, absl::Span<const ModelPort> ports,
+                                MakeExecutable make) {
   // Finds a path that cannot be written before the work, not after it.
   if (request.output) RETURN_IF_ERROR(AtomicFile::Create(*request.output).status());
-  ASSIGN_OR_RETURN(const TensorMap named, GatherInputs(model.inputs(), request.inputs));
-  const CompileOptions options = {device, request.inputs.dims, request.inputs.max_dims};
-  ASSIGN_OR_RETURN(const Executable executable, CompileFor(model, named, options));
-  ASSIGN_OR_RETURN(const auto inputs, OrderInputs(executable.inputs(), named));
+  std::optional<DatasetReader> dataset;
+  std::optional<TensorMap> first_item;
+  DimValues max_dims = request.inputs.max_dims;
+  if (request.dataset) {
+    ASSIGN_OR_RETURN(dataset, DatasetReader::Open(*request.dataset));
+    ASSIGN_OR_RETURN(first_item, dataset->Next());
+    max_dims = BoundVaryingDims(ports, *dataset, std::move(max_dims));
+  }
+  ASSIGN_OR_RETURN(TensorMap inputs,
+                   GatherInputs(ports, request.inputs, first_item.value_or(TensorMap())));
+  ASSIGN_OR_RETURN(const Executable executable, make(inputs, max_dims));
   ASSIGN_OR_RETURN(Runner runner, WithContext(Runner::Create(executable, {device, request.threads}),
                                               request.model));
 
-  RunReport report = {.device = request.device,
-                      .threads = runner.threads(),
-                      .load_ms = ProcessMilliseconds(),
-                      .repeats = request.repeat};
-  RETURN_IF_ERROR(
-      WithContext(TimeRuns(request, executable, runner, inputs, report), request.model));
+  RunReport report = {
+      .device = request.device, .load_ms = ProcessMilliseconds(), .repeats = request.repeat};
+  TimedRunner timed(request, executable, std::move(runner));
+  if (dataset) {
+    report.items = dataset->count();
+    ASSIGN_OR_RETURN(report.outputs, RunItems(request, *dataset, std::move(inputs), timed));
+  } else {
+    ASSIGN_OR_RETURN(report.outputs, WithContext(timed.Run(inputs), request.model));
+  }
   if (request.output) {
     RETURN_IF_ERROR(WriteNpz(*request.output, {report.outputs.begin(), report.outputs.end()}));
     report.outputs_saved = true;
   }
-  if (request.profile) report.profile = runner.Profile();
-  report.planned_bytes = runner.planned_bytes();
+  std::move(timed).Report(report);
   report.peak_rss_bytes = PeakResidentBytes();
   return report;
+}
+
+absl::StatusOr<RunReport> RunExport(const RunRequest& request) {
+  if (request.model.ends_with(".onnx") && !IsExport(request.model)) {
+    return Invalid(request.model, ": an exported executable was expected; make one with ",
+                   "`thimble compile`");
+  }
+  ASSIGN_OR_RETURN(const auto device, OpenDevice(request.device));
+  ASSIGN_OR_RETURN(const Executable executable,
+                   Executable::Load(request.model, {request.weights.value_or(""), request.verify}));
+  std::vector<ModelPort> ports;
+  for (const auto& [name, type] : executable.inputs()) ports.push_back({name, type});
+  // Inputs that are made up then reach the bounds, as they do with --max-dim.
+  RunRequest bounded = request;
+  bounded.inputs.default_dims = executable.max_dims();
+  return RunOn(
+      device, bounded, ports,
+      [&](const TensorMap& inputs, const DimValues&) -> absl::StatusOr<Executable> {
+        RETURN_IF_ERROR(WithContext(CheckDims(executable, inputs, request.inputs), request.model));
+        return executable;
+      });
 }
 
 }  // namespace thimble

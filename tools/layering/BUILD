@@ -8,6 +8,7 @@ ROOTS = [
     "//:npy",
     "//:runtime",
     "//tools:thimble",
+    "//tools:thimble-run",
 ]
 
 genquery(

@@ -26,13 +26,16 @@ struct Rule {
 
 std::vector<Rule> Rules() {
   const Labels opencl = {"//backends/opencl", "//third_party:opencl"};
+  const Labels compiler = {"//passes", "//ir/onnx", "//third_party:onnx", "//third_party:protobuf"};
   return {
       {"//ir", {"/"}, {"//ir", "//third_party"}},
       {"//passes", {"/"}, {"//passes", "//ir", "//third_party"}},
       {"//backends", {"/"}, {"//backends", "//ir", "//third_party"}},
       {"//exporter", {"/"}, {"//exporter", "//ir", "//third_party"}},
       {"//tools/api", {"//tools"}, {"//tools/api"}},
-      {"//:runtime", {"//passes", "//ir/onnx", "//third_party:onnx"}, {}},
+      {"//:runtime", compiler, {}},
+      {"//tools:thimble-run", compiler, {}},
+      {"//tools:thimble-run", opencl, {}},
       {"//:runtime", opencl, {}},
       {"//:compiler", opencl, {}},
       {"//backends/cpu", opencl, {}},
@@ -106,6 +109,9 @@ TEST(Layering, CatchesEachKindOfBreach) {
       {"//ir:tensor", "//passes:pipeline", "//:runtime must not reach //passes:pipeline"},
       {"//ir:plan", "//ir/onnx:import", "//:runtime must not reach //ir/onnx:import"},
       {"//ir:plan", "//third_party:onnx", "//:runtime must not reach //third_party:onnx"},
+      {"//exporter:format", "//third_party:protobuf",
+       "//:runtime must not reach //third_party:protobuf"},
+      {"//tools/cli:run", "//ir/onnx:import", "thimble-run must not reach //ir/onnx:import"},
       {"//backends:device", "//third_party:opencl", "//backends/cpu must not reach"},
       {"//ir:scalar", "//ir:graph", "//backends/cpu/kernels must not reach //ir:graph"},
       {"//ir:scalar", "//third_party:protobuf", "kernels must not reach //third_party:protobuf"},

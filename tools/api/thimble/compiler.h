@@ -1,10 +1,14 @@
 // Loads and compiles models. docs/api.md has a tour.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,13 +18,6 @@
 namespace thimble {
 
 class Graph;  // Made by the Builder of thimble/builder.h.
-
-// An input or output as the model declares it.
-struct ModelPort {
-  std::string name;
-  // Nothing if the model leaves the rank open, or Thimble has no such type.
-  std::optional<TensorType> type;
-};
 
 // A model that is not compiled yet. It is immutable, and copies share everything.
 class Model {
@@ -63,6 +60,42 @@ absl::StatusOr<Executable> Compile(const Model& model, const CompileOptions& opt
 // refuses inputs that differ in what was fixed.
 absl::StatusOr<Executable> CompileFor(const Model& model, const TensorMap& inputs,
                                       const CompileOptions& options = {});
+
+// Compiles as Compile does, and writes NAME.bin and NAME.json into `executable_dir` and
+// NAME.weights.bin into `weights_dir`, where NAME is the stem of the model's name. One of the
+// folders may be empty, to leave its files out. Gives the files' paths. It needs no hardware, and a
+// failure leaves the files that were there.
+absl::StatusOr<std::vector<std::string>> CompileAndExport(const Model& model,
+                                                          const std::string& executable_dir,
+                                                          const std::string& weights_dir,
+                                                          const CompileOptions& options = {});
+
+// Writes the weights of `model` for an earlier export, named as for Executable::Load, without
+// compiling. The model may differ from the one that was compiled only in the values of its weights.
+absl::StatusOr<std::vector<std::string>> ExportWeightsFor(const Model& model,
+                                                          const std::string& executable,
+                                                          const std::string& weights_dir);
+
+// Gives one input's next item, or nothing at the end. An item need only last until the next call.
+using ItemSource = std::function<absl::StatusOr<std::optional<Tensor>>()>;
+using ItemSources = std::map<std::string, ItemSource>;
+
+// The tensors of an iterator, which advances only when another item is needed.
+template <typename Iterator, typename End>
+ItemSource Items(Iterator begin, End end) {
+  return [at = std::move(begin), end = std::move(end),
+          started = false]() mutable -> std::optional<Tensor> {
+    if (std::exchange(started, true) && at != end) ++at;
+    return at == end ? std::nullopt : std::optional<Tensor>(*at);
+  };
+}
+
+// Writes `count` items for some or all of the model's inputs, one item at a time and without
+// compiling. With an export's .json file as `metadata`, the model must agree with it, and the items
+// must fit its sizes and bounds. A failure leaves no file.
+absl::Status ExportDataset(const Model& model, const ItemSources& inputs, int64_t count,
+                           const std::string& file,
+                           const std::optional<std::string>& metadata = std::nullopt);
 
 struct SessionOptions {
   CompileOptions compile;  // Its device also runs the model.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,13 +30,37 @@ struct DeviceInfo {
 std::vector<DeviceInfo> ListDevices();
 absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(std::string_view name);
 
+// Stands for a target, such as "cpu", without its hardware: it compiles, and cannot run.
+absl::StatusOr<std::shared_ptr<const Device>> OfflineDevice(std::string_view target = "cpu");
+
+// An input or output as the model declares it.
+struct ModelPort {
+  std::string name;
+  // Nothing if the model leaves the rank open, or Thimble has no such type.
+  std::optional<TensorType> type;
+};
+
+struct LoadOptions {
+  // The weights file or its folder. Empty stands for the executable's folder.
+  std::string weights;
+  // Whether to read all weights and compare their checksums. Up to 1 MiB of them always are.
+  bool verify_weights = false;
+};
+
 // A compiled model with its weights. It is immutable, and copies share everything, so any number of
 // runners may use one at once.
 class Executable {
  public:
+  // Opens an export by its .bin file, its .json file or its folder. The weights are mapped, so
+  // their file may be replaced, but not changed in place, while the executable lives.
+  static absl::StatusOr<Executable> Load(const std::string& path, const LoadOptions& options = {});
+
   // Sizes that were not fixed at compile time are symbols.
   absl::Span<const TensorInfo> inputs() const;
   absl::Span<const TensorInfo> outputs() const;
+  // What CompileOptions fixed, and the bounds of the symbols that remain.
+  const DimValues& dims() const;
+  const DimValues& max_dims() const;
   // The memory that the packed weights take, once for all runners.
   int64_t weight_bytes() const;
 
@@ -97,6 +122,37 @@ class Runner {
  private:
   struct State;
   explicit Runner(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+struct DatasetInput {
+  std::string name;
+  DType dtype = DType::kF32;
+  // The least and the greatest size of each axis, over all items.
+  Ints smallest;
+  Ints largest;
+};
+
+// Gives the items of an exported dataset in order, while a thread of its own reads ahead.
+class DatasetReader {
+ public:
+  static absl::StatusOr<DatasetReader> Open(const std::string& path);
+
+  DatasetReader(DatasetReader&&) noexcept;
+  DatasetReader& operator=(DatasetReader&&) noexcept;
+  ~DatasetReader();
+
+  // At least 1.
+  int64_t count() const;
+  absl::Span<const DatasetInput> inputs() const;
+
+  // Nothing after the last item. Each is checked against its checksums, and an error repeats.
+  absl::StatusOr<std::optional<TensorMap>> Next();
+
+ private:
+  class State;
+  explicit DatasetReader(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;
 };

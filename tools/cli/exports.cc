@@ -1,0 +1,43 @@
+#include "tools/cli/exports.h"
+
+#include "absl/strings/str_join.h"
+#include "exporter/paths.h"
+#include "ir/io/npz.h"
+#include "ir/status.h"
+#include "thimble/compiler.h"
+
+namespace thimble {
+namespace {
+
+absl::StatusOr<Model> LoadOnnx(const std::string& path) {
+  absl::StatusOr<Model> model = Model::Load(path);
+  if (model.ok() || !IsExport(path)) return model;
+  return Invalid(path, ": is a folder or an exported file, but an ONNX file was expected");
+}
+
+}  // namespace
+
+absl::StatusOr<FilesReport> CompileCommand(const CompileRequest& request) {
+  ASSIGN_OR_RETURN(const auto device, OfflineDevice(request.target));
+  ASSIGN_OR_RETURN(const Model model, LoadOnnx(request.model));
+  const std::string weights_dir = request.weights_dir.value_or("");
+  FilesReport report;
+  ASSIGN_OR_RETURN(report.files,
+                   request.for_executable
+                       ? ExportWeightsFor(model, *request.for_executable, weights_dir)
+                       : CompileAndExport(model, request.executable_dir.value_or(""), weights_dir,
+                                          {device, request.dims, request.max_dims}));
+  return report;
+}
+
+absl::StatusOr<FilesReport> DatasetCommand(const DatasetRequest& request) {
+  const std::string output = request.output.value_or("");
+  ASSIGN_OR_RETURN(const Model model, LoadOnnx(request.model));
+  ASSIGN_OR_RETURN(const auto inputs, StreamNpz(request.inputs.value_or(""), request.count));
+  RETURN_IF_ERROR(ExportDataset(model, inputs, request.count, output, request.metadata));
+  return FilesReport{{output}};
+}
+
+std::string ToText(const FilesReport& report) { return absl::StrJoin(report.files, "\n") + "\n"; }
+
+}  // namespace thimble

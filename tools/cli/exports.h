@@ -1,0 +1,56 @@
+// The commands that write and describe exported files, and their reports.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ir/dim.h"
+
+namespace thimble {
+
+struct CompileRequest {
+  std::string model;
+  std::optional<std::string> executable_dir;
+  std::optional<std::string> weights_dir;
+  std::optional<std::string> for_executable;
+  std::string target = "cpu";
+  DimValues dims;
+  DimValues max_dims;
+};
+
+struct DatasetRequest {
+  std::string model;
+  std::optional<std::string> inputs;
+  int64_t count = 0;
+  std::optional<std::string> output;
+  std::optional<std::string> metadata;
+};
+
+struct FilesReport {
+  std::vector<std::string> files;
+};
+
+absl::StatusOr<FilesReport> CompileCommand(const CompileRequest& request);
+absl::StatusOr<FilesReport> DatasetCommand(const DatasetRequest& request);
+
+std::string ToText(const FilesReport& report);
+std::string ToJson(const FilesReport& report);
+
+// The three kinds of file have little in common, so this holds both finished forms.
+struct ExportReport {
+  std::string text;
+  std::string json;
+};
+
+// `dims` go into the count of FLOPs. With `verify` it reads all data: for an executable, that of
+// `weights`, or of the weights beside it if there are any.
+absl::StatusOr<ExportReport> InspectExport(const std::string& path, const DimValues& dims,
+                                           bool verify, const std::optional<std::string>& weights);
+
+inline std::string ToText(const ExportReport& report) { return report.text; }
+inline std::string ToJson(const ExportReport& report) { return report.json; }
+
+}  // namespace thimble

@@ -1,0 +1,118 @@
+#include "tools/cli/flags.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/strip.h"
+#include "backends/cpu/cpu_device.h"
+#include "ir/status.h"
+
+namespace thimble {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// The time of each run is kept.
+constexpr int kMaxRepeats = 100'000'000;
+constexpr double kMaxSeconds = 1e6;
+
+void AddSeconds(CLI::App& command, const std::string& flag, const std::string& help,
+                const std::function<void(double)>& set) {
+  const auto parse = [=](const std::string& text) {
+    set(ParseNumber(flag, text, 0.0, kMaxSeconds));
+  };
+  command.add_option_function<std::string>(flag, parse, help)
+      ->type_name("SECONDS")
+      ->needs("--repeat");
+}
+
+}  // namespace
+
+void AddRepeated(CLI::App& command, const std::string& flag, const std::string& spelling,
+                 const std::string& help, const std::function<void(const std::string&)>& add) {
+  const auto add_all = [add](const Words& words) { std::ranges::for_each(words, add); };
+  command.add_option_function<Words>(flag, add_all, help)
+      ->allow_extra_args(false)
+      ->type_name(spelling);
+}
+
+void AddDims(CLI::App& command, const std::string& flag, DimValues& dims, const std::string& help) {
+  AddRepeated(command, flag, "NAME=N", help, [flag, &dims](const std::string& word) {
+    const size_t equals = word.rfind('=');
+    if (equals == 0 || equals == std::string::npos) {
+      throw CLI::ValidationError(flag, absl::StrCat("expected NAME=N, but got '", word, "'"));
+    }
+    const std::string name = word.substr(0, equals);
+    const auto value = ParseNumber<int64_t>(flag, word.substr(equals + 1), 0, kMaxSymbolValue);
+    if (!dims.emplace(name, value).second) {
+      throw CLI::ValidationError(flag, absl::StrCat("'", name, "' is given twice"));
+    }
+  });
+}
+
+CLI::Option* AddPath(CLI::App& command, const std::string& flag, std::optional<std::string>& path,
+                     const std::string& help, const std::string& spelling) {
+  const auto set = [flag, &path](const std::string& word) {
+    if (word.empty()) throw CLI::ValidationError(flag, "expected a path");
+    path = word;
+  };
+  return command.add_option_function<std::string>(flag, set, help)->type_name(spelling);
+}
+
+void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_help) {
+  InputRequest& inputs = run.inputs;
+  command.add_option("MODEL", run.model, model_help)->required()->type_name("");
+  AddPath(command, "--weights", run.weights,
+          "An export's weights file or its folder (default: beside the executable)", "PATH");
+  command.add_flag("--verify", run.verify,
+                   "Check all of an export's weights against their checksums");
+  AddRepeated(command, "--input", "NAME=FILE", "One input, from a .npy file or an ONNX .pb tensor",
+              [&inputs](const std::string& word) {
+                if (word.find('=', 1) == std::string::npos || word.ends_with('=')) {
+                  throw CLI::ValidationError(
+                      "--input", absl::StrCat("expected NAME=FILE, but got '", word, "'"));
+                }
+                inputs.files.push_back(word);
+              });
+  AddPath(command, "--inputs", inputs.archive, "Inputs by name");
+  AddPath(command, "--dataset", run.dataset, "Run each item of an exported dataset", "FILE.bin");
+  CLI::Option* random =
+      command.add_flag("--random-inputs", inputs.random, "Make up the inputs that no file gives");
+  AddNumber(command, "--seed", inputs.seed, uint64_t{0}, ~uint64_t{0},
+            "The seed of the random inputs (default: 0)")
+      ->needs(random);
+  AddPath(command, "--output", run.output, "Save the outputs by name, in place of a summary");
+  AddDims(command, "--dim", inputs.dims, "Fix a symbolic dimension (default: as in the inputs)");
+  AddDims(command, "--max-dim", inputs.max_dims, "Keep a dimension symbolic, up to a bound");
+  command.add_option("--device", run.device, "Where to run; see `thimble devices` (default: cpu)")
+      ->type_name("NAME");
+  AddNumber(command, "--threads", run.threads, 1, kMaxThreads,
+            "Threads to use (default: the cores that this process may use)");
+  AddNumber(command, "--repeat", run.repeat, 0, kMaxRepeats, "Time N runs after the first");
+  AddSeconds(command, "--warmup", "Run untimed for this long before the repeats",
+             [&run](double seconds) { run.warmup = seconds; });
+  AddSeconds(command, "--time-limit", "End the repeats early once they have taken this long",
+             [&run](double seconds) { run.time_limit = seconds; });
+  command.add_flag("--profile", run.profile,
+                   "List each step with its ONNX nodes, time and GFLOP/s");
+}
+
+absl::StatusOr<std::optional<std::string>> ParseFlags(CLI::App& app, int argc,
+                                                      const char* const* argv) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return app.help();
+  } catch (const CLI::CallForVersion& version) {
+    return absl::StrCat(version.what(), "\n");
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    // Some of CLI11's messages start with the program's name, which the caller adds too.
+    return Invalid(absl::StripPrefix(error.what(), app.get_name() + ": "), "\nSee `",
+                   app.get_name(), " ", commands.empty() ? "" : commands.front()->get_name() + " ",
+                   "--help`.");
+  }
+  return std::nullopt;
+}
+
+}  // namespace thimble

@@ -1,0 +1,65 @@
+// The `run` command, as far as it needs no compiler. It is all that thimble-run does.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "thimble/runtime.h"
+#include "tools/cli/inputs.h"
+
+namespace thimble {
+
+struct RunRequest {
+  std::string model;
+  std::optional<std::string> weights;
+  bool verify = false;
+  InputRequest inputs;
+  std::optional<std::string> dataset;
+  std::optional<std::string> output;
+  std::string device = "cpu";
+  int threads = 0;
+  int repeat = 0;
+  // In seconds: untimed runs after the first, and an early end to the repeats.
+  double warmup = 0;
+  std::optional<double> time_limit;
+  bool profile = false;
+};
+
+struct RunReport {
+  std::string device;
+  int threads = 0;
+  double load_ms = 0;
+  double first_run_ms = 0;
+  int repeats = 0;
+  std::optional<int64_t> items;  // Of a dataset.
+  // Of the runs after the first, or of the first if there are none.
+  int64_t later_runs = 0;
+  double median_ms = 0;
+  double min_ms = 0;
+  std::vector<double> samples_ms;  // Each of them in order, if there is a time limit.
+  int64_t planned_bytes = 0;
+  int64_t peak_rss_bytes = 0;
+  // With a dataset, they are stacked if they are saved, and otherwise those of the last item.
+  std::vector<std::pair<std::string, Tensor>> outputs;
+  bool outputs_saved = false;
+  std::optional<std::vector<StepProfile>> profile;
+};
+
+// Gives the executable for inputs like these, with the dimensions that the second argument bounds.
+using MakeExecutable =
+    absl::FunctionRef<absl::StatusOr<Executable>(const TensorMap&, const DimValues&)>;
+
+// Gathers the inputs for `ports`, and runs on `device`.
+absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
+                                const RunRequest& request, absl::Span<const ModelPort> ports,
+                                MakeExecutable make);
+
+// For a `model` that is an exported executable.
+absl::StatusOr<RunReport> RunExport(const RunRequest& request);
+
+}  // namespace thimble

@@ -1,0 +1,22 @@
+#include "exporter/paths.h"
+#include "ir/status.h"
+#include "thimble/compiler.h"
+#include "tools/cli/commands.h"
+
+namespace thimble {
+
+absl::StatusOr<RunReport> RunCommand(const RunRequest& request) {
+  if (IsExport(request.model)) return RunExport(request);
+  ASSIGN_OR_RETURN(const auto device, OpenDevice(request.device));
+  ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
+  if (request.weights || request.verify) {
+    return Invalid(request.model,
+                   ": is an ONNX file, but --weights and --verify are for an exported executable");
+  }
+  return RunOn(device, request, model.inputs(),
+               [&](const TensorMap& inputs, const DimValues& max_dims) {
+                 return CompileFor(model, inputs, {device, request.inputs.dims, max_dims});
+               });
+}
+
+}  // namespace thimble

@@ -1,0 +1,85 @@
+#include "tools/cli/tensor_file.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "ir/io/file.h"
+#include "ir/status.h"
+#include "thimble/npy.h"
+#include "tools/cli/tensor.pb.h"
+
+namespace thimble {
+namespace {
+
+constexpr std::pair<int, DType> kOnnxTypes[] = {
+    {1, DType::kF32},  {2, DType::kU8},   {3, DType::kI8},    {4, DType::kU16},  {5, DType::kI16},
+    {6, DType::kI32},  {7, DType::kI64},  {9, DType::kBool},  {10, DType::kF16}, {11, DType::kF64},
+    {12, DType::kU32}, {13, DType::kU64}, {16, DType::kBF16},
+};
+
+// Little-endian elements, each at the start of `stride` bytes.
+struct Elements {
+  const void* data;
+  int64_t bytes;
+  int64_t stride;
+};
+
+template <typename T>
+Elements Of(const google::protobuf::RepeatedField<T>& field) {
+  constexpr int64_t kStride = sizeof(T);
+  return {field.data(), field.size() * kStride, kStride};
+}
+
+Elements FindElements(const cli::TensorFile& message, DType dtype) {
+  if (message.has_raw_data()) {
+    return {message.raw_data().data(), std::ssize(message.raw_data()), ByteSize(dtype)};
+  }
+  if (dtype == DType::kF32) return Of(message.float_data());
+  if (dtype == DType::kF64) return Of(message.double_data());
+  if (dtype == DType::kI64) return Of(message.int64_data());
+  if (dtype == DType::kU32 || dtype == DType::kU64) return Of(message.uint64_data());
+  return Of(message.int32_data());
+}
+
+absl::StatusOr<Tensor> ParseOnnxTensor(const std::string& bytes) {
+  cli::TensorFile message;
+  if (bytes.size() > std::numeric_limits<int32_t>::max() || !message.ParseFromString(bytes) ||
+      message.data_type() == 0) {
+    return Invalid("is not an ONNX tensor");
+  }
+  const auto* type =
+      std::ranges::find(kOnnxTypes, message.data_type(), &std::pair<int, DType>::first);
+  if (type == std::end(kOnnxTypes)) {
+    return Unsupported("holds elements of ONNX type ", message.data_type(),
+                       ", but bools, integers or floats of 16 to 64 bits were expected");
+  }
+  if (message.data_location() != 0) return Unsupported("keeps its elements in another file");
+  const DType dtype = type->second;
+  const Ints shape(message.dims().begin(), message.dims().end());
+  RETURN_IF_ERROR(CheckShape(ToShape(shape)));
+  const auto [data, size, stride] = FindElements(message, dtype);
+  if (size != ElementCount(shape) * stride) {
+    return Invalid("holds ", size / stride, " elements, but its shape is ", ToString(shape));
+  }
+
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, shape));
+  const int64_t width = ByteSize(dtype);
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    std::byte* to = tensor.data() + i * width;
+    std::memcpy(to, static_cast<const std::byte*>(data) + i * stride, width);
+    if (dtype == DType::kBool) *to = std::min(*to, std::byte{1});
+  }
+  return tensor;
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ReadTensorFile(const std::string& path) {
+  if (!path.ends_with(".pb")) return ReadNpy(path);
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  return WithContext(ParseOnnxTensor(bytes), path);
+}
+
+}  // namespace thimble
