@@ -23,6 +23,7 @@ cc_library(
         "run.h",
         "tensor_file.h",
     ],
+    visibility = ["//tools/bench:__pkg__"],
     deps = [
         ":tensor_proto",
         "//exporter:files",
@@ -155,6 +156,7 @@ cc_library(
         "//passes:pipeline",
         "//third_party:abseil",
         "//third_party:cli11",
+        "//tools/bench",
     ],
 )
 

@@ -89,6 +89,28 @@ void Describe(CLI::App& command, OptRequest& opt) {
   command.footer(passes);
 }
 
+void Describe(CLI::App& command, BenchRequest& bench) {
+  command.add_option("CONFIG", bench.config, "A YAML file of tests")->required()->type_name("");
+  command.add_option("--workspace", bench.workspace, "Where logs, results and reports are kept")
+      ->required()
+      ->type_name("FOLDER");
+  command.add_option("--framework", bench.framework, "Run only this framework's tests")
+      ->type_name("NAME");
+  command.add_flag("--force", bench.force, "Also run the tests that the tracker has as done");
+  AddPath(command, "--baseline", bench.baseline,
+          "Fail on a slowdown from these results, or from this workspace's", "PATH");
+  AddRepeated(command, "--set", "NAME=VALUE", "Set one of the file's variables",
+              [&bench](const std::string& word) {
+                const size_t equals = word.find('=');
+                if (equals == 0 || equals == std::string::npos) {
+                  throw CLI::ValidationError(
+                      "--set", absl::StrCat("expected NAME=VALUE, but got '", word, "'"));
+                }
+                bench.variables[word.substr(0, equals)] = word.substr(equals + 1);
+              });
+  command.add_flag("--dry-run", bench.dry_run, "Only check the file and list its tests");
+}
+
 void Describe(CLI::App&, DevicesRequest&) {}
 
 // Choosing the command makes `request` that of `arguments`.
@@ -116,6 +138,7 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
                              "Check and export items for a model's inputs");
   AddCommand<InspectRequest>(app, arguments, "inspect", "Describe a model or an exported file");
   AddCommand<OptRequest>(app, arguments, "opt", "Print the IR as text after the named passes");
+  AddCommand<BenchRequest>(app, arguments, "bench", "Measure Thimble beside other frameworks");
   AddCommand<DevicesRequest>(app, arguments, "devices", "List the devices that can run models");
 
   ASSIGN_OR_RETURN(const std::optional<std::string> answer, ParseFlags(app, argc, argv));

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "absl/status/statusor.h"
+#include "tools/bench/bench.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/exports.h"
 
@@ -19,7 +20,7 @@ struct PrintRequest {
 
 struct Arguments {
   std::variant<PrintRequest, RunRequest, CompileRequest, DatasetRequest, InspectRequest, OptRequest,
-               DevicesRequest>
+               BenchRequest, DevicesRequest>
       request;
   bool json = false;
 };

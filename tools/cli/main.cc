@@ -10,6 +10,14 @@
 namespace thimble {
 namespace {
 
+// Its report is shown also when some tests have failed.
+absl::StatusOr<std::string> Bench(const BenchRequest& request, bool json) {
+  ASSIGN_OR_RETURN(const BenchReport report, BenchCommand(request));
+  RETURN_IF_ERROR(PrintToStdout(json ? report.json : report.text));
+  RETURN_IF_ERROR(report.verdict);
+  return "";
+}
+
 // What goes to stdout.
 absl::StatusOr<std::string> Execute(const Arguments& arguments) {
   using Output = absl::StatusOr<std::string>;
@@ -28,6 +36,7 @@ absl::StatusOr<std::string> Execute(const Arguments& arguments) {
                                                  request.weights));
                      },
                      [&](const OptRequest& request) { return show(OptCommand(request)); },
+                     [&](const BenchRequest& request) { return Bench(request, arguments.json); },
                      [&](const DevicesRequest&) {
                        return show(absl::StatusOr<DevicesReport>(DevicesReport{ListDevices()}));
                      }},

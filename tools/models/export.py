@@ -63,7 +63,7 @@ def write_onnx(case: catalog.Case, exporter: str, path: Path) -> None:
     )
 
 
-def export(name: str, exporter: str, folder: Path) -> None:
+def export(name: str, exporter: str, folder: Path, pt2: bool) -> None:
     torch.manual_seed(0)
     case = (catalog.SUITE | catalog.OTHERS)[name]()
     case.module.eval()
@@ -77,6 +77,9 @@ def export(name: str, exporter: str, folder: Path) -> None:
         if not 1e-2 < output.std() < 1e2:
             raise ValueError(f"output {output_name} has a standard deviation of {output.std()}")
     write_onnx(case, exporter, folder / "model.onnx")
+    if pt2:
+        program = torch.export.export(case.module, tuple(inputs.values()))
+        torch.export.save(program, folder / "model.pt2")
     save(folder / "inputs.npz", inputs)
     save(folder / "outputs.npz", outputs)
 
@@ -104,6 +107,7 @@ def main() -> int:
     parser.add_argument("directory", type=Path)
     parser.add_argument("models", nargs="*", help=f"models or groups ({', '.join(GROUPS)})")
     parser.add_argument("--exporter", choices=OPSETS, help="default: both")
+    parser.add_argument("--pt2", action="store_true", help="also write model.pt2, for PyTorch")
     arguments = parser.parse_args()
     names = [name for word in arguments.models or GROUPS for name in GROUPS.get(word, [word])]
     if unknown := [name for name in names if name not in known]:
@@ -122,7 +126,7 @@ def main() -> int:
                     if name == PUBLISHED:
                         download_published(staging)
                     else:
-                        export(name, exporter, staging)
+                        export(name, exporter, staging, arguments.pt2)
                 print(folder, flush=True)
             except Exception:  # One model's failure should not cost the others.
                 traceback.print_exc()

@@ -1,4 +1,4 @@
-"""What the scripts that run exported models share."""
+"""Finds the folders of exported models, and runs Thimble on them."""
 
 import argparse
 import fnmatch
