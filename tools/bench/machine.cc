@@ -38,6 +38,7 @@ void ReadCpuInfo(BenchMachine& machine) {
   }
   const std::string flags = facts["flags"] + facts["Features"];
   for (const std::string_view flag : absl::StrSplit(flags, ' ')) {
+    if (flag == "smep") continue;  // A protection of x86's, and no part of Arm's SME.
     if (std::ranges::any_of(kVectorFlags, [&](auto start) { return flag.starts_with(start); })) {
       machine.instruction_sets.emplace_back(flag);
     }
