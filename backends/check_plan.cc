@@ -261,7 +261,7 @@ absl::StatusOr<std::vector<StepRule>> CheckPlan(const Plan& plan, const Target& 
 }
 
 absl::Status CheckRecipes(const Plan& plan) {
-  const absl::Status misfit = Invalid("a recipe does not give the weight that the plan reads");
+  absl::Status misfit = Invalid("a recipe does not give the weight that the plan reads");
   for (const PlanWeight& weight : plan.weights) {
     const Value& value = plan.recipes.value(weight.value);
     if (!value.is_constant ||

@@ -40,7 +40,7 @@ absl::StatusOr<std::shared_ptr<const MappedFile>> MappedFile::Open(const std::st
   if (fstat(descriptor, &info) != 0) return absl::ErrnoToStatus(errno, path);
   if (!S_ISREG(info.st_mode)) return Invalid(path, ": is not a regular file");
 
-  const std::shared_ptr<MappedFile> file(new MappedFile(path));
+  std::shared_ptr<MappedFile> file(new MappedFile(path));
   if (info.st_size == 0) return file;
   void* data = mmap(nullptr, info.st_size, PROT_READ, kMapFlags, descriptor, 0);
   if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, absl::StrCat(path, ": cannot map"));

@@ -90,7 +90,7 @@ std::optional<Dim> ToDim(const Json& json) {
 }
 
 absl::StatusOr<std::vector<TensorInfo>> ToPorts(const Json& root, std::string_view key) {
-  const absl::Status malformed =
+  absl::Status malformed =
       Invalid("expected '", key, "' to list tensors, each with a name, a dtype and a shape");
   if (!Field(root, key).is_array()) return malformed;
   std::vector<TensorInfo> ports;

@@ -4,14 +4,20 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 def _generate_impl(ctx):
     source = ctx.file.src
-    ctx.actions.run(
-        executable = ctx.executable._protoc,
+
+    # As a system header, generated code is spared our warnings and clang-tidy.
+    ctx.actions.run_shell(
+        command = '"${@:2}" && code=$(cat "$1") && printf "%s\\n" "#pragma GCC system_header" "$code" >"$1"',
         arguments = [
+            ctx.outputs.outs[0].path,
+            ctx.executable._protoc.path,
             "--proto_path=" + (ctx.label.workspace_root or "."),
             "--cpp_out=%s/%s" % (ctx.bin_dir.path, ctx.label.workspace_root),
             source.path,
         ],
         inputs = [source],
+        tools = [ctx.executable._protoc],
+        use_default_shell_env = True,
         outputs = ctx.outputs.outs,
         mnemonic = "Protoc",
     )

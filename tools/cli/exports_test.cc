@@ -79,15 +79,15 @@ TEST_F(Exports, RunTheSameInBothPrograms) {
   EXPECT_EQ(Json("thimble compile layer.onnx --executable-dir a --weights-dir b")["files"],
             json({"a/layer.bin", "a/layer.json", "b/layer.weights.bin"}));
   for (const std::string run : {"thimble run ", "thimble-run "}) {
-    EXPECT_EQ(Saved(run + "e --verify --dim batch=1" + inputs_), y_);
-    EXPECT_EQ(Saved(run + "a/layer.json --weights b" + inputs_), y_);
+    EXPECT_EQ(Saved(absl::StrCat(run, "e --verify --dim batch=1", inputs_)), y_);
+    EXPECT_EQ(Saved(absl::StrCat(run, "a/layer.json --weights b", inputs_)), y_);
     EXPECT_EQ(Saved(run + "e --random-inputs").shape(), (Ints{4, 3}));
-    EXPECT_GT(Json(run + "e/layer.bin --repeat 2" + inputs_)["load_ms"], 0);
-    ExpectRefusal(1, run + "a" + inputs_, "--weights");
+    EXPECT_GT(Json(absl::StrCat(run, "e/layer.bin --repeat 2", inputs_))["load_ms"], 0);
+    ExpectRefusal(1, absl::StrCat(run, "a", inputs_), "--weights");
     ExpectRefusal(1, run + "e --random-inputs --dim batch=5",
                   "'batch' is 5, but the model was compiled for at most 4");
-    ExpectRefusal(1, run + "e --dim batch=2" + inputs_, "--dim says 2");
-    ExpectRefusal(1, run + "e --dim length=2" + inputs_, "no dimension 'length'");
+    ExpectRefusal(1, absl::StrCat(run, "e --dim batch=2", inputs_), "--dim says 2");
+    ExpectRefusal(1, absl::StrCat(run, "e --dim length=2", inputs_), "no dimension 'length'");
     ExpectRefusal(2, run + "e --no-such-flag", "--help");
   }
   ExpectRefusal(1, "thimble-run layer.onnx" + inputs_, "thimble compile");
@@ -129,7 +129,7 @@ TEST_F(Exports, StackTheOutputsOfADataset) {
     EXPECT_EQ(Saved(run + " --dataset items.bin --input shift=shift.npy"),
               Tensor::Of<float>({2, 1, 3}, {11, 14, 11, 14, 16, 9}));
     ExpectRefusal(1, run + " --dataset items.bin", "'shift'");
-    ExpectRefusal(1, run + " --dataset items.bin" + inputs_, "'x' is given twice");
+    ExpectRefusal(1, absl::StrCat(run, " --dataset items.bin", inputs_), "'x' is given twice");
   }
   ExpectRefusal(1, "thimble dataset layer.onnx --inputs items.npz --count 4 --output more.bin",
                 "Unexpectedly reached the end");

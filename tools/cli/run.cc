@@ -35,6 +35,7 @@ class TimedRunner {
       if (timed_ms >= *request_.time_limit * 1e3) break;
     }
     Outputs outputs;
+    outputs.reserve(results.size());
     for (size_t i = 0; i < results.size(); ++i) {
       outputs.emplace_back(executable_.outputs()[i].name, results[i]);
     }
