@@ -15,6 +15,9 @@ package(default_visibility = ["//visibility:public"])
 ]
 
 exports_files(
-    [".clang-tidy"],
+    [
+        ".clang-tidy",
+        "LICENSE",
+    ],
     visibility = ["//:__subpackages__"],
 )

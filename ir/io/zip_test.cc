@@ -59,7 +59,8 @@ TEST(Zip, NoCutOrFlipGivesOtherContents) {
        {ReadFile("ir/io/testdata/stored.npz").value(),
         ReadFile("ir/io/testdata/layouts.npz").value(), Zip({{"a", "one"}, {"b", "two"}})}) {
     const Members original = Unzip(bytes).value();
-    for (size_t at = 0; at < bytes.size(); at += 1 + bytes.size() / 1000) {
+    const size_t step = bytes.size() < 1000 ? 1 : 37;
+    for (size_t at = 0; at < bytes.size(); at += step) {
       EXPECT_FALSE(Unzip(bytes.substr(0, at)).ok()) << at;
       for (const int bits : {0x01, 0x80}) {
         std::string flipped = bytes;

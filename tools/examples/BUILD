@@ -2,6 +2,14 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_test")
 
+exports_files(
+    [
+        "digit.npy",
+        "digits.onnx",
+    ],
+    visibility = ["//tools:__subpackages__"],
+)
+
 cc_binary(
     name = "digits",
     srcs = ["digits.cc"],
