@@ -55,7 +55,11 @@ const std::vector<OpInfo>& Table() {
        InferPool},
       {"softmax", 1, 1, {}, InferRowwise},
       {"norm", 1, 1, {{"epsilon", kFloat}, {"center", kInt, true}, kEpilogue}, InferRowwise},
-      {"attention", 3, 4, {{"scale", kFloat}, {"zero_nans", kInt, true}}, InferAttention},
+      {"attention",
+       3,
+       4,
+       {{"scale", kFloat}, {"zero_nans", kInt, true}, {"hide_at_most", kFloat, true}},
+       InferAttention},
   });
   return *table;
 }

@@ -166,6 +166,7 @@ ValueId MaskOperand(Editor& editor, const Adjustment& adjustment, const Shape& b
 struct ScaleAndMask {
   double scale = 1;
   ValueId mask = kNoValue;
+  bool hides = false;  // Whether some scores are replaced, so that even NaN in them is lost.
 };
 
 ScaleAndMask Combine(Editor& editor, const Scores& scores, const Shape& batch_and_heads) {
@@ -176,6 +177,7 @@ ScaleAndMask Combine(Editor& editor, const Scores& scores, const Shape& batch_an
     const bool masked = sum.mask != kNoValue;
     const ValueId operand =
         step.operand != kNoValue ? MaskOperand(editor, step, batch_and_heads) : kNoValue;
+    sum.hides = sum.hides || step.kind == kKeepIf || step.kind == kHideIf;
     switch (step.kind) {
       case kReshape:
         break;
@@ -229,6 +231,11 @@ ValueId ReplaceAttention(Editor& editor, const Node& node) {
   const ValueId result = editor.Attention(
       editor.Transpose(q, swap_heads), editor.Transpose(k, {0, 3, 1, 2}),
       editor.Transpose(v, swap_heads), sum.mask, sum.scale, probabilities->zero_nans);
+  if (sum.hides && editor.ok()) {
+    editor.graph()
+        .node(editor.graph().value(result).producer)
+        .attributes.Set("hide_at_most", kAbsorbing);
+  }
   return editor.Reshape(editor.Transpose(result, swap_heads), shape);
 }
 

@@ -35,6 +35,20 @@ TEST(RecognizeAttention, CombinesMasks) {
             "attention(q, k, v, max(m, -3e+38))");
 }
 
+TEST(RecognizeAttention, KeepsASelectedMaskHidingNan) {
+  // The result must stay that of the two keys which are not hidden, also when decomposed.
+  for (const char* passes : {"attention", "attention,legalize"}) {
+    FakeTarget target;
+    target.declined = {Op::kAttention};
+    const Graph graph = Rewritten(passes, R"(
+        input %q: f32[2, 1] %s = matmul(%q, f32[1, 3] [1, nan, 2])
+        %a = select(bool[1, 3] [true, false, true], %s, f32[] -inf) %p = softmax(%a)
+        %y = matmul(%p, f32[3, 1] [1, 2, 4]) output y %y)",
+                                  target);
+    EXPECT_EQ(Count(graph, Op::kSoftmax), 0);
+  }
+}
+
 TEST(RecognizeAttention, MatchesTheGuardAgainstNan) {
   const Graph graph = Rewritten("attention", Text(R"(
       %a = select(%keep, %s, f32[] -inf) %w = softmax(%a) %n = is_nan(%w)

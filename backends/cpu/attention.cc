@@ -16,13 +16,20 @@ constexpr int64_t kQueryBlock = 24;
 constexpr int64_t kMinQueriesPerTask = 48;
 constexpr int64_t kTasksPerThread = 2;
 
+SoftmaxOptions SoftmaxOf(const Attributes& attributes) {
+  SoftmaxOptions options = {.scale = static_cast<float>(attributes.GetFloat("scale")),
+                            .zero_nans = attributes.GetFlag("zero_nans")};
+  if (attributes.Has("hide_at_most"))
+    options.hide_at_most = static_cast<float>(attributes.GetFloat("hide_at_most"));
+  return options;
+}
+
 class Attention final : public Kernel {
  public:
   Attention(const CpuContext& context, const KernelCall& call)
       : context_(context),
         inputs_(call.inputs),
-        scale_(static_cast<float>(call.attributes.GetFloat("scale"))),
-        zero_nans_(call.attributes.GetFlag("zero_nans")),
+        softmax_(SoftmaxOf(call.attributes)),
         queries_(inputs_[0].shape[1]),
         heads_(inputs_[0].shape[2]),
         depth_(inputs_[0].shape[3]),
@@ -109,8 +116,9 @@ class Attention final : public Kernel {
                score_stride_, scores, score_stride_);
       for (int64_t i = 0; i < count; ++i) {
         float* row = scores + i * score_stride_;
-        kernels.softmax(row, scale_, MaskRow(operands, batch, head, query + i, mask_row),
-                        zero_nans_, row, keys_);
+        SoftmaxOptions options = softmax_;
+        options.mask = MaskRow(operands, batch, head, query + i, mask_row);
+        kernels.softmax(row, options, row, keys_);
       }
       float* out =
           As<float>(operands.back()) + ((batch * queries_ + query) * heads_ + head) * width_;
@@ -120,8 +128,7 @@ class Attention final : public Kernel {
 
   CpuContext context_;
   std::vector<Operand> inputs_;
-  float scale_;
-  bool zero_nans_;
+  SoftmaxOptions softmax_;
   int64_t queries_, heads_, depth_, keys_, width_;
   int64_t score_stride_;
   int64_t splits_;

@@ -244,5 +244,14 @@ TEST(Attention, AgreesOnRandomSizesGroupsAndMasks) {
   }
 }
 
+TEST(Attention, AHiddenKeyMayHoldAnything) {
+  Dice dice(9);
+  Tensor keys = dice.Random({1, 3, 1, 4});
+  keys.values<float>()[5] = kNan;
+  const Tensor mask = Tensor::Of<float>({1, 1, 1, 3}, {0, -kInfinity, 1});
+  EXPECT_TRUE(KernelAgrees(Op::kAttention, {{"scale", 1.0}, {"hide_at_most", -1e30}},
+                           {dice.Random({1, 2, 1, 4}), keys, dice.Random({1, 3, 1, 4}), mask}));
+}
+
 }  // namespace
 }  // namespace thimble

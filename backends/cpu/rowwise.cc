@@ -27,7 +27,7 @@ class Rowwise final : public Kernel {
         if (is_norm_) {
           context_.kernels->norm(x, center_, epsilon_, out, width_);
         } else {
-          context_.kernels->softmax(x, 1.0f, nullptr, false, out, width_);
+          context_.kernels->softmax(x, {}, out, width_);
         }
       }
       epilogue_.ApplyRest(operands, begin, 0, end - begin, width_);

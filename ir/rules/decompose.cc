@@ -92,6 +92,10 @@ ValueId Attention(Builder& b, Inputs in, const Attributes& attributes, const Sha
   ValueId scores = b.MatMul(q, b.Transpose(in[1], {0, 2, 3, 1}));
   scores = Regroup(b, scores, {batch, heads, queries, keys});
   scores = b.Mul(scores, b.ScalarLike(q, attributes.GetFloat("scale")));
+  if (in.size() > 3 && attributes.Has("hide_at_most")) {
+    const ValueId limit = b.ScalarLike(q, attributes.GetFloat("hide_at_most"));
+    scores = b.Select(b.Map(ScalarOp::kLessEqual, {in[3], limit}), b.ScalarLike(q, 0), scores);
+  }
   if (in.size() > 3) scores = b.Add(scores, in[3]);
   ValueId weights = Softmax(b, scores);
   if (attributes.GetFlag("zero_nans")) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -100,6 +101,15 @@ struct WindowRow {
   Finish finish;
 };
 
+// For softmax(scale * x + mask).
+struct SoftmaxOptions {
+  float scale = 1;
+  const float* mask = nullptr;
+  // Where the mask is at most this, x counts as 0, whatever it holds. NaN hides nothing.
+  float hide_at_most = std::numeric_limits<float>::quiet_NaN();
+  bool zero_nans = false;  // Whether a row that would be NaN is 0.
+};
+
 struct KernelTable {
   std::string_view name;
   // The tile that `gemm` holds in registers. Blocks that are multiples of it waste nothing.
@@ -119,9 +129,7 @@ struct KernelTable {
 
   // In these three, `out` may be `x`.
 
-  // out = softmax(scale * x + mask), where `mask` may be null. With `zero_nans`, a row that would
-  // be NaN is 0.
-  void (*softmax)(const float* x, float scale, const float* mask, bool zero_nans, float* out,
+  void (*softmax)(const float* x, const SoftmaxOptions& options, float* out,
                   int64_t count) = nullptr;
   // out = y / sqrt(mean(y * y) + epsilon), where y is x, less its mean if `center`.
   void (*norm)(const float* x, bool center, double epsilon, float* out, int64_t count) = nullptr;

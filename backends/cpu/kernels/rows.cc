@@ -46,14 +46,19 @@ double Sum(const float* x, int64_t count) {
   return SumOf(count, [&](int64_t i, auto lanes) HWY_ATTR { return lanes.Load(x + i); });
 }
 
-void Softmax(const float* x, float scale, const float* mask, bool zero_nans, float* out,
-             int64_t count) {
+void Softmax(const float* x, const SoftmaxOptions& options, float* out, int64_t count) {
+  const float* mask = options.mask;
+  const Vector scale = Splat(options.scale);
+  const Vector hide_at_most = Splat(options.hide_at_most);
   const Vector lowest = Splat(-std::numeric_limits<float>::infinity());
   // Whether a NaN reaches the maximum does not matter: it reaches the sum.
   Vector most = lowest;
   ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    Vector score = hn::Mul(lanes.Load(x + i), Splat(scale));
-    if (mask != nullptr) score = hn::Add(score, lanes.Load(mask + i));
+    Vector score = hn::Mul(lanes.Load(x + i), scale);
+    if (mask != nullptr) {
+      const Vector bias = lanes.Load(mask + i);
+      score = hn::Add(hn::IfThenZeroElse(hn::Le(bias, hide_at_most), score), bias);
+    }
     lanes.Store(score, out + i);
     most = hn::Max(most, lanes.KeepOr(lowest, score));
   });
@@ -64,7 +69,7 @@ void Softmax(const float* x, float scale, const float* mask, bool zero_nans, flo
     lanes.Store(e, out + i);
     return e;
   });
-  if (zero_nans && std::isnan(total)) {
+  if (options.zero_nans && std::isnan(total)) {
     std::fill_n(out, count, 0.0f);
     return;
   }

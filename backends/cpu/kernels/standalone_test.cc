@@ -122,7 +122,7 @@ class Checker {
     }
     Expect("sum", kernels_.sum(x.data(), count), sum);
     std::vector<float> out(count);
-    kernels_.softmax(x.data(), 2, x.data(), false, out.data(), count);
+    kernels_.softmax(x.data(), {.scale = 2, .mask = x.data()}, out.data(), count);
     for (int64_t i = 0; i < count; ++i)
       Expect("softmax", out[i], std::exp(3.0 * x[i]) / exponentials);
     const double mean = sum / static_cast<double>(count);
