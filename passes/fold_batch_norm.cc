@@ -47,22 +47,23 @@ std::optional<Layer> MatchLayer(const Editor& editor, ValueId x) {
   return std::nullopt;
 }
 
-// Whether `op` by a literal `scale` is known to give an infinity, which would turn a sum of mixed
-// signs into NaN. Weights are not looked at, and are taken to be sane.
-bool ScalesToInfinity(Editor& editor, ScalarOp op, ValueId scale) {
-  const Node* leaf = editor.Producer(scale, Op::kConstant);
+// Whether `op` by the literal `operand` could overflow the terms of a sum, or round the sum on
+// purpose, as adding and subtracting 1.5 * 2^23 does. Weights are not looked at, and are taken to
+// be sane.
+bool IsExtreme(Editor& editor, ScalarOp op, ValueId operand) {
+  constexpr double kLimit = 0x1p20;
+  const Node* leaf = editor.Producer(operand, Op::kConstant);
   if (leaf == nullptr || !leaf->attributes.GetConstant("value").is_literal()) return false;
-  const Tensor* numbers = editor.Peek(scale);
+  const Tensor* numbers = editor.Peek(operand);
   for (int64_t i = 0; numbers != nullptr && i < numbers->size(); ++i) {
     const double number = numbers->GetAsDouble(i);
-    if (!std::isfinite(op == ScalarOp::kMul ? number : 1 / number)) return true;
+    if (!(std::abs(op == ScalarOp::kDiv ? 1 / number : number) < kLimit)) return true;
   }
   return false;
 }
 
 // (layer(x, w) + b) * s => layer(x, w * s) + b * s, and alike for / s
 ValueId FoldScale(Editor& editor, const Layer& layer, ScalarOp op, ValueId scale) {
-  if (ScalesToInfinity(editor, op, scale)) return kNoValue;
   const Node& node = *layer.node;
   Shape per_filter(editor.rank(node.inputs[1]), 1);
   (node.op == Op::kConv ? per_filter.front() : per_filter.back()) =
@@ -91,6 +92,7 @@ ValueId FoldIntoLayer(Editor& editor, const Node& node) {
   const std::optional<Layer> layer = MatchLayer(editor, node.inputs[side]);
   const ValueId operand = node.inputs[1 - side];
   if (!layer || !IsPerChannelConstant(editor, *layer->node, operand)) return kNoValue;
+  if (IsExtreme(editor, *op, operand)) return kNoValue;
   return scales ? FoldScale(editor, *layer, *op, operand)
                 : FoldOffset(editor, *layer, *op, operand);
 }

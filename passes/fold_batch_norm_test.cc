@@ -29,8 +29,9 @@ TEST(FoldBatchNorm, ScalesTheColumnsOfAMatMul) {
 TEST(FoldBatchNorm, NeedsAFinitePerChannelConstantAndOneUse) {
   for (const char* tail :
        {"%y = mul(%c, f32[1, 1, 3] random(2))", "%y = mul(%c, %dynamic)", "%y = mul(%c, f32[] inf)",
-        "%y = div(%c, f32[] 0)", "%y = sub(f32[] 1, %c)", "%y = div(f32[] 1, %c)",
-        "%y = mul(%c, f32[] 2) output c %c"}) {
+        "%y = div(%c, f32[] 0)", "%y = mul(%c, f32[] -3e38)",
+        "%a = add(%c, f32[] 12582912) %y = sub(%a, f32[] 12582912)", "%y = sub(f32[] 1, %c)",
+        "%y = div(f32[] 1, %c)", "%y = mul(%c, f32[] 2) output c %c"}) {
     EXPECT_FALSE(Fires("fold-batch-norm", std::string(kConv) + tail + " output y %y")) << tail;
   }
 }
