@@ -28,6 +28,11 @@ Shape WithLeadingOnes(Shape shape, size_t rank) {
   return shape;
 }
 
+// Whether `size` can broadcast to `other` only by being 1.
+bool MustBeOne(const Dim& size, const Dim& other) {
+  return ProvablyDifferent(size, other) && !ProvablyDifferent(size, 1);
+}
+
 }  // namespace
 
 ValueId Builder::Fail(const absl::Status& error) {
@@ -108,10 +113,15 @@ Shape Builder::BroadcastShapes(const Shape& a, const Shape& b) {
   for (size_t i = 0; i < result.size(); ++i) {
     if (result[i] == 1) result[i] = other[i];
     if (other[i] == 1) continue;
-    if (ProvablyDifferent(result[i], other[i])) {
+    if (!ProvablyDifferent(result[i], other[i])) {
+      result[i] = Unify(result[i], other[i]);
+    } else if (MustBeOne(result[i], other[i])) {
+      RequireEqual(std::exchange(result[i], other[i]), 1);
+    } else if (MustBeOne(other[i], result[i])) {
+      RequireEqual(other[i], 1);
+    } else {
       Fail(Invalid("the shapes ", ToString(a), " and ", ToString(b), " do not broadcast"));
     }
-    result[i] = Unify(result[i], other[i]);
   }
   return result;
 }
@@ -122,12 +132,12 @@ ValueId Builder::Align(ValueId x, const Shape& shape) {
   Shape aligned = this->shape(x);
   if (aligned.size() != shape.size() ||
       !std::ranges::equal(aligned, shape, [](const Dim& from, const Dim& to) {
-        return from == 1 || !ProvablyDifferent(from, to);
+        return !ProvablyDifferent(from, 1) || !ProvablyDifferent(from, to);
       })) {
     return Fail(Invalid("cannot broadcast ", ToString(aligned), " to ", ToString(shape)));
   }
   for (size_t i = 0; i < shape.size(); ++i) {
-    if (aligned[i] != 1) aligned[i] = shape[i];
+    aligned[i] = aligned[i] == 1 || MustBeOne(aligned[i], shape[i]) ? 1 : shape[i];
   }
   return Conform(x, aligned);
 }

@@ -50,6 +50,16 @@ absl::StatusOr<Window> PaddedWindow(OnnxCall& c, ValueId x, Ints size) {
   return window;
 }
 
+void RequireWindowFits(Builder& b, ValueId x, const Window& window) {
+  for (int i = 0; i < window.rank(); ++i) {
+    const Dim padded = window.low[i] + b.shape(x)[i + 2] + window.high[i];
+    if (ProvablyAtMost(padded + 1, window.Extent(i))) {
+      b.Fail(Invalid("a window of ", window.Extent(i), " does not fit a padded size of ", padded));
+    }
+    b.RequireAtMost(window.Extent(i), padded);
+  }
+}
+
 absl::StatusOr<Ints> FilterSize(OnnxCall& c, ValueId x, ValueId w) {
   if (c.b.rank(x) < 3 || c.b.rank(w) != c.b.rank(x)) {
     return Invalid("expected an input and a filter of one rank, 3 or more, but got ", c.b.type(x),
@@ -66,6 +76,7 @@ absl::StatusOr<Ints> FilterSize(OnnxCall& c, ValueId x, ValueId w) {
 absl::StatusOr<ValueId> Convolve(OnnxCall& c, ValueId x, ValueId w) {
   ASSIGN_OR_RETURN(Ints size, FilterSize(c, x, w));
   ASSIGN_OR_RETURN(const Window window, PaddedWindow(c, x, std::move(size)));
+  RequireWindowFits(c.b, x, window);
   return c.b.Conv(x, w, window, c.Int("group", 1));
 }
 

@@ -12,6 +12,8 @@ absl::StatusOr<Window> ExplicitWindow(OnnxCall& c, Ints size);
 
 // The same over the spatial axes of `x`, with `auto_pad` applied. `x` has rank 3 or more.
 absl::StatusOr<Window> PaddedWindow(OnnxCall& c, ValueId x, Ints size);
+// Without one whole window along each axis, the result would be empty.
+void RequireWindowFits(Builder& b, ValueId x, const Window& window);
 
 // The spatial sizes of the filter `w` for the input `x`, whose ranks this checks.
 absl::StatusOr<Ints> FilterSize(OnnxCall& c, ValueId x, ValueId w);

@@ -101,6 +101,11 @@ absl::StatusOr<Graph> Import(const std::shared_ptr<const ByteSource>& source,
   ASSIGN_OR_RETURN(const OnnxModel model, ParseOnnxModel(*source));
   RETURN_IF_ERROR(CheckOpsSupported(model, model.graph));
   if (model.graph.outputs.empty()) return Invalid("the graph has no outputs");
+  std::set<std::string_view> output_names;
+  for (const OnnxPort& output : model.graph.outputs) {
+    if (!output_names.insert(output.name).second)
+      return Invalid("the graph lists output '", output.name, "' twice");
+  }
   ASSIGN_OR_RETURN(const std::vector<TensorType> types, InputTypes(model.graph, options));
 
   Graph graph;

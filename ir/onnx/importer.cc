@@ -1,6 +1,7 @@
 #include "ir/onnx/importer.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <utility>
@@ -59,6 +60,36 @@ absl::Status CheckOpset(int64_t opset) {
   if (opset <= kNewestOpset) return absl::OkStatus();
   return Unsupported("opset ", opset, " is newer than the newest supported, ", kNewestOpset);
 }
+
+// Ops that take several steps, of which one could overflow or lose its digits in a 16-bit float
+// though the result would not. All their float outputs have the type of their first input.
+bool NeedsWideIntermediates(std::string_view op) {
+  constexpr auto kOps = std::to_array<std::string_view>({"AveragePool",
+                                                         "Einsum",
+                                                         "GRU",
+                                                         "Gemm",
+                                                         "GlobalLpPool",
+                                                         "GridSample",
+                                                         "LRN",
+                                                         "LSTM",
+                                                         "LogSoftmax",
+                                                         "LpNormalization",
+                                                         "LpPool",
+                                                         "Mean",
+                                                         "MeanVarianceNormalization",
+                                                         "RNN",
+                                                         "ReduceL1",
+                                                         "ReduceL2",
+                                                         "ReduceLogSum",
+                                                         "ReduceLogSumExp",
+                                                         "ReduceSumSquare",
+                                                         "Resize",
+                                                         "Sum",
+                                                         "Upsample"});
+  return std::ranges::count(kOps, op) > 0;
+}
+
+bool IsNarrowFloat(DType dtype) { return IsFloat(dtype) && BitWidth(dtype) < 32; }
 
 class Importer {
  public:
@@ -241,8 +272,16 @@ absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
   for (const std::string& name : node.inputs) {
     ASSIGN_OR_RETURN(inputs.emplace_back(), name.empty() ? kNoValue : Lookup(name, scope));
   }
+  const DType first = inputs.empty() ? DType::kF32 : b_.dtype(inputs[0]);
+  const bool widens = IsNarrowFloat(first) && NeedsWideIntermediates(node.op);
+  for (ValueId& input : inputs) {
+    if (widens && b_.dtype(input) == first) input = b_.Cast(input, DType::kF32);
+  }
   OnnxCall call(b_, known_, tensors_, node, scope.opset, std::move(inputs));
-  ASSIGN_OR_RETURN(const Values outputs, Lower(node, call, scope));
+  ASSIGN_OR_RETURN(Values outputs, Lower(node, call, scope));
+  for (ValueId& output : outputs) {
+    if (widens && output != kNoValue) output = b_.Cast(output, first);
+  }
   RETURN_IF_ERROR(b_.status());
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const std::string& name = node.outputs[i];

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "gtest/gtest.h"
+#include "ir/eval/evaluator.h"
 #include "ir/onnx/test_models.h"
 
 namespace thimble {
@@ -127,6 +128,59 @@ TEST(OnnxOps, ARecurrentLayerRunsBothWaysOverEachRowsOwnLength) {
              x, w, r, , lengths))",
            F32({3, 2, 1}, {1, 10, 2, 20, 3, 30}),
            F32({3, 2, 2, 1}, {1, 10, 17, 50, 4, 40, 8, 20, 11, 0, 3, 0})));
+}
+
+TEST(OnnxCorners, NearestResizeLandsOnWholePositionsDespiteARoundedScale) {
+  EXPECT_TRUE(Maps(
+      13, "float[1] s = {0.33333334}",
+      R"(y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , s))",
+      Counting({13}), F32({4}, {0, 3, 6, 9})));
+}
+
+TEST(OnnxCorners, AQueryThatSeesNoKeyGivesZeros) {
+  EXPECT_TRUE(Maps(23, "bool[2, 2] m = {0, 0, 0, 1}", "y = Attention(x, x, x, m)",
+                   F32({1, 1, 2, 1}, {3, 5}), F32({1, 1, 2, 1}, {0, 5})));
+}
+
+TEST(OnnxCorners, HalfFloatsDoNotOverflowInsideAnOp) {
+  const Tensor x = F32({1, 1, 2}, {30000, 40000});
+  const auto in_half = [](std::string_view op) {
+    return absl::StrCat("h = Cast<to = 10>(x) r = ", op, "(h) y = Cast<to = 1>(r)");
+  };
+  EXPECT_TRUE(Maps(13, "", in_half("ReduceL2"), x, F32({1, 1, 1}, {49984})));
+  EXPECT_TRUE(Maps(13, "", in_half("AveragePool<kernel_shape = [2]>"), x, F32({1, 1, 1}, {35008})));
+}
+
+TEST(OnnxCorners, AWindowLargerThanTheImageIsRefused) {
+  EXPECT_TRUE(
+      Says(ImportText(13, "(float[1, 1, 2] x) => (float[] y) {y = MaxPool<kernel_shape = [3]>(x)}")
+               .status(),
+           {"a window of 3 does not fit a padded size of 2"}));
+}
+
+TEST(OnnxCorners, ASizeThatCanOnlyBeOneBroadcasts) {
+  EXPECT_TRUE(Gives(
+      ImportText(
+          13,
+          R"((float[n] x) => (float[] y) <int64[1] a = {0}, int64[1] b = {2}, float[3] w = {1, 2, 3}>
+                                      {s = Slice(x, a, b) y = Add(s, w)})"),
+      {F32({1}, {10})}, {F32({3}, {11, 12, 13})}));
+}
+
+TEST(OnnxCorners, QuestionMarksAreSeparateSizes) {
+  EXPECT_TRUE(Gives(ImportText(13, R"((float["?", "?"] x) => (float[] y) {y = Identity(x)})"),
+                    {Counting({2, 3})}, {Counting({2, 3})}));
+}
+
+TEST(OnnxCorners, ASequenceLengthPastTheStepsIsRefused) {
+  const absl::StatusOr<Graph> graph =
+      ImportText(14, R"((float[2, 1, 1] x, int32[1] n) => (float[] y) <float[1, 1, 1] w = {1}>
+                                                        {y = RNN<hidden_size = 1>(x, w, w, , n)})");
+  ASSERT_TRUE(graph.ok()) << graph.status();
+  for (const int32_t length : {-1, 3}) {
+    const std::vector<Tensor> inputs = {Counting({2, 1, 1}), Tensor::Of<int32_t>({1}, {length})};
+    EXPECT_TRUE(Says(Evaluate(*graph, inputs).status(), {"RNN", "out of range"}));
+  }
 }
 
 }  // namespace

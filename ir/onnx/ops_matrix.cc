@@ -103,7 +103,9 @@ OnnxResult Attention(OnnxCall& c) {
   const Shape& shape = b.shape(q);
   ASSIGN_OR_RETURN(const Ints fixed, FixedSizes({shape[2], shape[3], b.shape(k)[2]}));
   const double scale = c.Float("scale", 1 / std::sqrt(static_cast<double>(fixed[1])));
-  const ValueId y = b.Attention(q, k, v, AttentionBias(c, shape[1], b.shape(k)[1]), scale);
+  // A query that may see no key gives zeros, as in PyTorch.
+  const ValueId y = b.Attention(q, k, v, AttentionBias(c, shape[1], b.shape(k)[1]), scale,
+                                /*zero_nans=*/c.Has(3) || c.Has(6));
   if (b.rank(c.In(0)) == 4) return SwapHeads(b, y);
   return b.Reshape(y, {shape[0], shape[1], shape[2] * b.shape(v)[3]});
 }

@@ -22,6 +22,13 @@ struct State {
   ValueId cell;
 };
 
+// The lengths as they are, by way of a gather that fails unless each is from 0 to `steps`.
+ValueId CheckedLengths(Builder& b, ValueId lengths, int64_t steps) {
+  lengths = b.Cast(lengths, DType::kI64);
+  const ValueId negative = b.Map(ScalarOp::kLess, {lengths, b.DimScalar(0)});
+  return b.Gather(b.Iota(steps + 1), {b.Select(negative, b.DimScalar(steps + 1), lengths)}, 0);
+}
+
 // One direction of a layer.
 struct Cell {
   OnnxCall& c;
@@ -112,7 +119,7 @@ ValueId Unroll(const Cell& cell, Step step, ValueId inputs, bool reverse, State&
     State next = step(cell, b.Reshape(b.SliceAxis(inputs, 0, t, 1), SubShape(shape, 1)), state);
     ValueId output = next.hidden;
     if (c.Has(kLengths)) {
-      const ValueId lengths = b.Reshape(c.In(kLengths), {shape[1], 1});
+      const ValueId lengths = b.Reshape(CheckedLengths(b, c.In(kLengths), steps), {shape[1], 1});
       const ValueId active =
           b.Map(ScalarOp::kLess, {b.ScalarLike(lengths, static_cast<double>(t)), lengths});
       output = b.Select(active, output, b.ScalarLike(output, 0));

@@ -84,6 +84,11 @@ ValueId Nearest(OnnxCall& c, ValueId x, const ResizedAxis& r, ValueId at) {
   if (mode == "round_prefer_floor") at = Plus(b, at, -0.5);
   if (mode == "round_prefer_ceil") at = Plus(b, at, 0.5);
   const ScalarOp round = mode == "ceil" || mode == "round_prefer_floor" ? kCeil : kFloor;
+  if (r.scale) {
+    // A scale such as 1/3 was rounded to f32, and leaves a whole position just beside its number.
+    const ValueId slack = Times(b, Plus(b, b.Map(kAbs, {at}), 1), 0x1p-23);
+    at = round == kFloor ? b.Add(at, slack) : b.Sub(at, slack);
+  }
   return b.Gather(x, {ClampedIndex(b, b.Map(round, {at}), r.from)}, r.axis);
 }
 

@@ -107,10 +107,8 @@ absl::StatusOr<PoolWindow> ReadPoolWindow(OnnxCall& c) {
   ASSIGN_OR_RETURN(const Window declared, PaddedWindow(c, x, c.IntList("kernel_shape")));
   Window actual = declared;
   const std::string mode = c.HasAttribute("auto_pad") ? c.String("auto_pad") : "";
-  if (!c.Flag("ceil_mode") || mode == "VALID" || mode.starts_with("SAME")) {
-    return PoolWindow{declared, actual};
-  }
-  for (int i = 0; i < actual.rank(); ++i) {
+  const bool overhangs = c.Flag("ceil_mode") && mode != "VALID" && !mode.starts_with("SAME");
+  for (int i = 0; overhangs && i < actual.rank(); ++i) {
     const Dim& high = declared.high[i];
     const int64_t stride = actual.strides[i];
     // No window may start past the data.
@@ -119,6 +117,7 @@ absl::StatusOr<PoolWindow> ReadPoolWindow(OnnxCall& c) {
     const Dim unused = room - FloorDiv(room, stride) * stride;
     if (unused.is_static()) actual.high[i] = Max(high, actual.high[i] - unused);
   }
+  RequireWindowFits(c.b, x, actual);
   return PoolWindow{declared, actual};
 }
 

@@ -178,7 +178,8 @@ OnnxPort Convert(const onnx::ValueInfoProto& info, std::set<std::string>& symbol
       continue;
     }
     std::string name = dim.dim_param();
-    if (name.empty()) {
+    // Some converters write "?" for every size that they do not know.
+    if (name.empty() || name == "?") {
       name = absl::StrCat(info.name(), "_dim", shape.size());
       std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
       while (!symbols.insert(name).second) name += '_';
