@@ -249,6 +249,13 @@ TEST_F(Cli, KeepsTheOldOutputWhenAnIndexIsOutOfRange) {
   EXPECT_EQ(ReadFile(folder_ / "o.npz").value(), "old");
 }
 
+TEST_F(Cli, NeverWritesItsOutputOverTheModel) {
+  ExpectRefusal(1, "run layer.onnx --input x=x.npy --output ./layer.onnx", {"would replace"});
+  ExpectRefusal(1, "dataset layer.onnx --inputs x.npz --count 1 --output layer.onnx",
+                {"would replace"});
+  EXPECT_EQ(ReadFile(folder_ / "layer.onnx").value(), OnnxModelBytes(kLayer));
+}
+
 TEST_F(Cli, ReportsOutputThatCannotBeWritten) {
   ExpectRefusal(1, "run layer.onnx --input x=x.npy --output absent/o.npz", {"absent/o.npz"});
   const Outcome outcome = Thimble("run layer.onnx --input x=x.npy", /*closed_stdout=*/true);

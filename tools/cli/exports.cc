@@ -5,6 +5,7 @@
 #include "ir/io/npz.h"
 #include "ir/status.h"
 #include "thimble/compiler.h"
+#include "tools/cli/inputs.h"
 
 namespace thimble {
 namespace {
@@ -32,6 +33,7 @@ absl::StatusOr<FilesReport> CompileCommand(const CompileRequest& request) {
 
 absl::StatusOr<FilesReport> DatasetCommand(const DatasetRequest& request) {
   const std::string output = request.output.value_or("");
+  RETURN_IF_ERROR(CheckOutputIsNoSource(output, {request.model, request.inputs, request.metadata}));
   ASSIGN_OR_RETURN(const Model model, LoadOnnx(request.model));
   ASSIGN_OR_RETURN(const auto inputs, StreamNpz(request.inputs.value_or(""), request.count));
   RETURN_IF_ERROR(ExportDataset(model, inputs, request.count, output, request.metadata));

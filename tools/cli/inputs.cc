@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <random>
 #include <set>
 #include <string_view>
@@ -106,6 +107,17 @@ absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
     inputs.emplace(name, std::move(tensor));
   }
   return inputs;
+}
+
+absl::Status CheckOutputIsNoSource(const std::string& output,
+                                   absl::Span<const std::optional<std::string>> sources) {
+  for (const std::optional<std::string>& source : sources) {
+    std::error_code missing;
+    if (source && std::filesystem::equivalent(output, *source, missing)) {
+      return Invalid(output, ": --output would replace a file that this command reads");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace thimble

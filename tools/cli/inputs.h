@@ -27,4 +27,8 @@ struct InputRequest {
 absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
                                        const InputRequest& request, TensorMap item = {});
 
+// Refuses an `output` that is, under whatever name, one of the files that the command reads.
+absl::Status CheckOutputIsNoSource(const std::string& output,
+                                   absl::Span<const std::optional<std::string>> sources);
+
 }  // namespace thimble

@@ -149,7 +149,12 @@ absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
                                 const RunRequest& request, absl::Span<const ModelPort> ports,
                                 MakeExecutable make) {
   // Finds a path that cannot be written before the work, not after it.
-  if (request.output) RETURN_IF_ERROR(AtomicFile::Create(*request.output).status());
+  if (request.output) {
+    RETURN_IF_ERROR(CheckOutputIsNoSource(
+        *request.output,
+        {request.model, request.weights, request.dataset, request.inputs.archive}));
+    RETURN_IF_ERROR(AtomicFile::Create(*request.output).status());
+  }
   std::optional<DatasetReader> dataset;
   std::optional<TensorMap> first_item;
   DimValues max_dims = request.inputs.max_dims;

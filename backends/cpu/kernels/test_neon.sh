@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Cross-compiles the kernels' standalone test for 64-bit Arm, and runs it under QEMU.
 set -euo pipefail
-cd "$(dirname "${BASH_SOURCE[0]}")/.."
+cd "$(dirname "${BASH_SOURCE[0]}")/../../.."
 
 build=$(third_party/toolchain/provision build)
 arm=$(third_party/toolchain/provision arm)
