@@ -209,7 +209,7 @@ TEST_F(Exports, GiveAMessageAndLoseNothingOnAFullDisk) {
   EXPECT_EQ(Saved("thimble-run e --dataset items.bin --random-inputs").shape(), (Ints{2, 1, 3}));
 }
 
-// testdata/make.py wrote these. A release that cannot run them has broken a format.
+// make_golden.py wrote these. A release that cannot run them has broken a format.
 TEST_F(Exports, OfVersionOneStillRun) {
   const std::string v1 = std::filesystem::absolute("tools/cli/testdata/v1");
   std::filesystem::create_directory_symlink(v1, folder_ / "v1");

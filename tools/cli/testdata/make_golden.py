@@ -1,4 +1,4 @@
-"""Writes the golden exports: make.py THIMBLE FOLDER.
+"""Writes the golden exports: make_golden.py THIMBLE FOLDER.
 
 Each version of the formats has a folder, which later releases must still run. The expected outputs
 come from ONNX's reference evaluator.
