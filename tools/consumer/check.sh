@@ -106,6 +106,8 @@ write_rc() {
   local name
   echo "common --repository_disable_download"
   echo "build --incompatible_strict_action_env '--disk_cache=$cache/disk'"
+  # The sandbox would hide a checkout that lies in /tmp.
+  echo "build '--sandbox_add_mount_pair=$root'"
   if [[ $system == workspace ]]; then
     echo "common --noenable_bzlmod"
     for name in bazel_skylib rules_cc rules_python; do
