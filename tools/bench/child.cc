@@ -66,7 +66,7 @@ absl::StatusOr<std::string> FindProgram(const std::string& word, const Environme
   const std::string folders = path == environment.end() ? "/usr/bin:/bin" : path->second;
   for (const std::string_view folder : absl::StrSplit(folders, ':', absl::SkipEmpty())) {
     std::error_code error;
-    const fs::path program = fs::absolute(fs::path(folder) / word, error);
+    fs::path program = fs::absolute(fs::path(folder) / word, error);
     if (fs::is_regular_file(program, error) && access(program.c_str(), X_OK) == 0) return program;
   }
   return absl::NotFoundError(absl::StrCat("cannot find '", word, "' on PATH"));
@@ -226,7 +226,7 @@ absl::StatusOr<ChildOutput> RunChild(const ChildRequest& request) {
   };
   log("$ ", absl::StrJoin(request.words, " "), "\n");
   ChildOutput output;
-  const absl::Status status = Execute(request, output);
+  absl::Status status = Execute(request, output);
   log(output.err, output.out, status.message(), "\n");
   if (!status.ok()) return status;
   return output;

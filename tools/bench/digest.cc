@@ -66,7 +66,7 @@ absl::StatusOr<std::string> DigestOfPath(const std::string& path) {
     }
     if (error) return absl::ErrnoToStatus(error.value(), path);
   } else {
-    ASSIGN_OR_RETURN(const std::string digest,
+    ASSIGN_OR_RETURN(std::string digest,
                      DigestOfFile(path, path.ends_with(".onnx") ? &names : nullptr));
     if (names.empty()) return digest;
     parts.push_back(digest);
@@ -74,7 +74,7 @@ absl::StatusOr<std::string> DigestOfPath(const std::string& path) {
   }
   for (const std::string& name : names) {
     if (!fs::is_regular_file(folder / name, error)) continue;
-    ASSIGN_OR_RETURN(const std::string digest, DigestOfFile(folder / name, nullptr));
+    ASSIGN_OR_RETURN(std::string digest, DigestOfFile(folder / name, nullptr));
     parts.insert(parts.end(), {name, digest});
   }
   return DigestOfParts(parts);
