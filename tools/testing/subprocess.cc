@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include <csignal>
 #include <cstdio>
 
@@ -54,8 +56,10 @@ Outcome RunSubprocess(std::vector<std::string> words, SubprocessOptions options)
   posix_spawn_file_actions_adddup2(&actions, err.descriptor(), STDERR_FILENO);
 
   // A sanitizer's own exit status is 1, which would pass for a refusal of bad input.
-  options.environment.emplace_back("ASAN_OPTIONS=exitcode=99");
-  options.environment.emplace_back("UBSAN_OPTIONS=exitcode=99:print_stacktrace=1");
+  for (const std::string name : {"ASAN_OPTIONS", "UBSAN_OPTIONS"}) {
+    const char* inherited = std::getenv(name.c_str());
+    options.environment.push_back(name + "=exitcode=99:" + (inherited != nullptr ? inherited : ""));
+  }
   for (char** entry = environ; *entry != nullptr; ++entry) options.environment.emplace_back(*entry);
   // The child would inherit a test runner's choice to ignore it.
   std::signal(SIGPIPE, SIG_DFL);
