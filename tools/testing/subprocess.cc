@@ -4,10 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "absl/log/check.h"
 
