@@ -82,10 +82,11 @@ enum class Op : uint8_t {
   // (x) {epsilon, center?, epilogue?}: y / sqrt(mean(y * y) + epsilon) over the last axis, where y
   // is x, less its mean if `center` is set. Scale and bias are maps, which fuse into the epilogue.
   kNorm,
-  // (q, k, v, mask?) {scale, zero_nans?}: softmax(scale * q k' + mask) v for each batch and head.
-  // q is [B, S, H, D], k [B, T, G, D], v [B, T, G, E] and the result [B, S, H, E]; head h reads
-  // group h / (H / G). The mask has rank 4 and broadcasts to [B, H, S, T]. With `zero_nans`, NaN
-  // in the softmax, as a fully masked row gives, counts as 0.
+  // (q, k, v, mask?) {scale, zero_nans?, hide_at_most?}: softmax(scale * q k' + mask) v for each
+  // batch and head. q is [B, S, H, D], k [B, T, G, D], v [B, T, G, E] and the result [B, S, H, E];
+  // head h reads group h / (H / G). The mask has rank 4 and broadcasts to [B, H, S, T]. Where it is
+  // at most `hide_at_most`, q k' counts as 0, even if it is NaN. With `zero_nans`, NaN in the
+  // softmax, as a fully masked row gives, counts as 0.
   kAttention,
 };
 
