@@ -1,6 +1,6 @@
 # The device interface, and the executor that runs a plan on any device.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//third_party/precompiled:cc.bzl", "cc_library")
 
 cc_library(
     name = "device",

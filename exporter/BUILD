@@ -1,6 +1,6 @@
 # Writes and reads the exported files: executables, weights and datasets.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//third_party/precompiled:cc.bzl", "cc_library")
 load(":proto.bzl", "lite_proto_library")
 
 lite_proto_library(

@@ -1,6 +1,6 @@
 # The rewrites from graph to graph, and the pipeline that runs them.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 # What the passes share.
 cc_library(

@@ -1,6 +1,6 @@
 # The programs that users run.
 
-load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("//third_party/precompiled:cc.bzl", "cc_binary")
 
 cc_binary(
     name = "thimble",

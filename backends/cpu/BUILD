@@ -1,6 +1,6 @@
 # The CPU backend: its target for the compiler, and steps that spread vector kernels over threads.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "thread_pool",

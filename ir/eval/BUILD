@@ -1,6 +1,6 @@
 # The reference evaluator, which defines every op by plain loops and runs the recipes of constants.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "eval",

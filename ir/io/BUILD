@@ -1,6 +1,6 @@
 # Reads and writes files: sources of bytes, atomic outputs, and NumPy's formats.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:__subpackages__"])
 

@@ -1,6 +1,6 @@
 # Reads ONNX files, and lowers their ops onto the op table.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 # From files to plain structs and constants.
 cc_library(

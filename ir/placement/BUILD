@@ -1,6 +1,6 @@
 # From buffers' lifetimes to offsets in an arena.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "placement",

@@ -1,6 +1,6 @@
 # The rules of the IR beyond types: what each composite op means, and what a valid graph is.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:__subpackages__"])
 

@@ -1,6 +1,6 @@
 # What tests share: random tensors and graphs, and the comparison of results.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "testing",

@@ -1,6 +1,6 @@
 # The text form of a graph, for reading by eye and for writing tests.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "text",

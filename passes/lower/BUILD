@@ -1,6 +1,6 @@
 # From an optimised graph to a plan, and from the plan's recipes to packed weights.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "lower",

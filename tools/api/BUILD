@@ -1,6 +1,6 @@
 # The thin public libraries, whose headers are included as "thimble/...".
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
     "//:__pkg__",

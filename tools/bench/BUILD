@@ -1,6 +1,6 @@
 # The benchmark harness: Thimble beside its peers, with a memory of what was measured.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 load(":embed.bzl", "embed_files")
 
 embed_files(

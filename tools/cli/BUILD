@@ -1,7 +1,7 @@
 # The `thimble` command: its arguments, its commands and their reports.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 load("//exporter:proto.bzl", "lite_proto_library")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 lite_proto_library(
     name = "tensor_proto",

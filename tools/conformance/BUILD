@@ -1,6 +1,6 @@
 # Runs ONNX's own test cases, against a list of those that are not supported yet.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 DATA = [
     "unsupported.txt",

@@ -1,6 +1,6 @@
 # A small trained model, and a program that shows the C++ API on it.
 
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_binary", "cc_test")
 
 exports_files(
     [

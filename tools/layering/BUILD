@@ -1,6 +1,6 @@
 # Proves that the dependencies between the folders go one way.
 
-load("@rules_cc//cc:defs.bzl", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_test")
 
 # A genquery cannot say `//...`. These reach every library that ships.
 ROOTS = [

@@ -1,26 +1,16 @@
 """An aspect that runs clang-tidy on each C++ source file, with the flags that compile it."""
 
-# buildifier: disable=native-cc-common
-def _flags(ctx, toolchain, context):
-    features = cc_common.configure_features(
-        ctx = ctx,
-        cc_toolchain = toolchain,
-        requested_features = ctx.features,
-        unsupported_features = ctx.disabled_features,
-    )
-    variables = cc_common.create_compile_variables(
-        feature_configuration = features,
-        cc_toolchain = toolchain,
-        user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.rule.attr.copts,
+load("//third_party/precompiled:header.bzl", "PrecompiledHeaderInfo", "compile_flags")
+
+def _flags(ctx, toolchain, context, precompiled):
+    return compile_flags(
+        ctx,
+        toolchain,
+        [ctx.expand_location(option, precompiled) for option in ctx.rule.attr.copts],
         include_directories = context.includes,
         quote_include_directories = context.quote_includes,
         system_include_directories = context.system_includes,
         preprocessor_defines = depset(ctx.rule.attr.local_defines, transitive = [context.defines]),
-    )
-    return cc_common.get_memory_inefficient_command_line(
-        feature_configuration = features,
-        action_name = "c++-compile",
-        variables = variables,
     ) + [
         # Highway would otherwise have each kernel checked again for every instruction set.
         "-DHWY_COMPILE_ONLY_STATIC",
@@ -38,7 +28,9 @@ def _clang_tidy_impl(target, ctx):
     context = cc_common.merge_compilation_contexts(
         compilation_contexts = [each[CcInfo].compilation_context for each in [target] + private],
     )
-    flags = _flags(ctx, toolchain, context)
+    inputs = ctx.rule.attr.deps + getattr(ctx.rule.attr, "additional_compiler_inputs", [])
+    precompiled = [each for each in inputs if PrecompiledHeaderInfo in each]
+    flags = _flags(ctx, toolchain, context, precompiled)
     stamps = []
     for source in ctx.rule.files.srcs:
         if source.extension != "cc" or not source.is_source:
@@ -55,7 +47,10 @@ def _clang_tidy_impl(target, ctx):
                 source.path,
                 "--",
             ] + flags,
-            inputs = depset([source, ctx.file._config], transitive = [context.headers]),
+            inputs = depset(
+                [source, ctx.file._config] + [each[PrecompiledHeaderInfo].file for each in precompiled],
+                transitive = [context.headers],
+            ),
             outputs = [stamp],
             mnemonic = "ClangTidy",
             progress_message = "Linting " + source.short_path,

@@ -1,6 +1,6 @@
 # `thimble_model`, which compiles a model during a build. Other repositories load this package.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 load(":thimble_model.bzl", "thimble_model")
 
 # The `thimble` program that the rule runs. The archive of the tools offers a prebuilt one.

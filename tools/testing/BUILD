@@ -1,6 +1,6 @@
 # Helpers for the tests of the tools.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//third_party/precompiled:cc.bzl", "cc_library")
 
 package(
     default_testonly = True,
