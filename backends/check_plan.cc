@@ -216,7 +216,7 @@ class PlanChecker {
     if (const auto known = ops_.find(step.kernel); known != ops_.end()) {
       return ChoiceFor(known->second, step);
     }
-    for (int i = 0; i <= static_cast<int>(Op::kAttention); ++i) {
+    for (int i = 0; i < kOpCount; ++i) {
       const auto op = static_cast<Op>(i);
       if (!HasKernel(op)) continue;
       if (absl::StatusOr<KernelChoice> choice = ChoiceFor(op, step); choice.ok()) {

@@ -1,6 +1,6 @@
 # The vocabulary that the compiler and the runtime share: types, tensors, graphs and plans.
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -32,6 +32,7 @@ cc_library(
         "shape.cc",
         "signature.cc",
         "tensor.cc",
+        "tensor_views.cc",
     ],
     hdrs = [
         "dim.h",
@@ -52,6 +53,7 @@ cc_library(
     srcs = [
         "attributes.cc",
         "constant.cc",
+        "gradient_types.cc",
         "graph.cc",
         "op.cc",
         "op_types.cc",
@@ -95,6 +97,12 @@ cc_library(
         ":tensor",
         "//third_party:abseil",
     ],
+)
+
+cc_library(
+    name = "training",
+    hdrs = ["training.h"],
+    deps = [":graph"],
 )
 
 cc_library(

@@ -367,7 +367,7 @@ ValueId Builder::Norm(ValueId x, double epsilon, bool center) {
 }
 
 ValueId Builder::Attention(ValueId q, ValueId k, ValueId v, ValueId mask, double scale,
-                           bool zero_nans) {
+                           bool zero_nans, std::optional<double> hide_at_most) {
   if (rank(q) != 4 || rank(k) != 4 || rank(v) != 4)
     return Fail(Invalid("attention takes tensors of rank 4"));
   const Shape& queries = shape(q);
@@ -377,8 +377,9 @@ ValueId Builder::Attention(ValueId q, ValueId k, ValueId v, ValueId mask, double
   if (mask != kNoValue) {
     inputs.push_back(Align(ExpandRank(mask, 4), {queries[0], queries[2], queries[1], keys[1]}));
   }
-  return Emit(Op::kAttention, std::move(inputs),
-              WithFlag({{"scale", scale}}, "zero_nans", zero_nans));
+  Attributes attributes = WithFlag({{"scale", scale}}, "zero_nans", zero_nans);
+  if (hide_at_most) attributes.Set("hide_at_most", *hide_at_most);
+  return Emit(Op::kAttention, std::move(inputs), std::move(attributes));
 }
 
 }  // namespace thimble

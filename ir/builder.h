@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -110,7 +111,7 @@ class Builder {
   ValueId Norm(ValueId x, double epsilon, bool center);
   // `mask` may be kNoValue, and broadcasts as in NumPy.
   ValueId Attention(ValueId q, ValueId k, ValueId v, ValueId mask, double scale,
-                    bool zero_nans = false);
+                    bool zero_nans = false, std::optional<double> hide_at_most = std::nullopt);
 
  private:
   bool CheckAxis(ValueId x, int64_t axis);

@@ -33,6 +33,7 @@ int BitWidth(DType type);
 inline int64_t ByteSize(DType type, int64_t count = 1) { return (count * BitWidth(type) + 7) / 8; }
 
 constexpr bool IsFloat(DType type) { return type <= DType::kBF16; }
+constexpr bool IsNarrowFloat(DType type) { return type == DType::kF16 || type == DType::kBF16; }
 constexpr bool IsSignedInteger(DType type) { return type >= DType::kI8 && type <= DType::kI64; }
 constexpr bool IsInteger(DType type) { return type >= DType::kI8 && type <= DType::kU64; }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "ir/op_types.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -39,8 +40,40 @@ Dim FlopsPerElement(const Graph& graph, const Node& node) {
     case Op::kSoftmax:
     case Op::kNorm:
       return 5;
+    case Op::kNormGrad:
+      return 10;
     default:
       return 0;
+  }
+}
+
+Dim FlopsWithoutEpilogue(const Graph& graph, const Node& node) {
+  const auto shape = [&](int input) -> absl::Span<const Dim> {
+    return graph.shape(node.inputs[input]);
+  };
+  const absl::Span<const Dim> result = graph.shape(node.output());
+  const auto scores = [&] { return ElementCount(shape(0).first(3)) * shape(1)[1]; };
+  switch (node.op) {
+    case Op::kAttention:
+      return 2 * scores() * (shape(1)[3] + shape(2)[3]);
+    case Op::kAttentionGrad:
+      // It computes the scores again.
+      return 2 * scores() * (3 * shape(1)[3] + 2 * shape(2)[3]);
+    case Op::kConvInputGrad:
+      return 2 * ElementCount(shape(0)) * ElementCount(shape(1).subspan(1));
+    case Op::kConvFilterGrad:
+      return 2 * ElementCount(shape(1)) * ElementCount(result.subspan(1));
+    case Op::kPoolGrad:
+      return ElementCount(shape(1)) * ElementCount(node.attributes.GetInts("window"));
+    case Op::kMapReduce: {
+      std::vector<TensorType> types;
+      types.reserve(node.inputs.size());
+      for (const ValueId input : node.inputs) types.push_back(graph.type(input));
+      return ElementCount(InferMap(types, node.attributes)->shape) *
+             (std::ssize(node.attributes.GetProgram("program").code) + 1);
+    }
+    default:
+      return FlopsPerElement(graph, node) * ElementCount(result);
   }
 }
 
@@ -92,7 +125,7 @@ const Node* Graph::producer(ValueId id) const {
 }
 
 Signature Graph::signature() const {
-  Signature signature = {.requirements = requirements};
+  Signature signature = {.requirements = requirements, .state = state};
   for (const Port& port : inputs_) signature.inputs.push_back({port.name, type(port.value)});
   for (const Port& port : outputs) signature.outputs.push_back({port.name, type(port.value)});
   return signature;
@@ -142,6 +175,7 @@ std::vector<NodeId> Ancestors(const Graph& graph, absl::Span<const ValueId> root
 Graph Reorder(const Graph& graph, absl::Span<const NodeId> order) {
   Graph result;
   result.requirements = graph.requirements;
+  result.state = graph.state;
   result.weights_read = graph.weights_read;
   std::vector<ValueId> mapped(graph.value_count(), kNoValue);
   for (const Port& input : graph.inputs()) {
@@ -158,15 +192,9 @@ Graph Reorder(const Graph& graph, absl::Span<const NodeId> order) {
 
 Dim FlopCount(const Graph& graph, const Node& node) {
   const Shape& result = graph.shape(node.output());
-  if (node.op == Op::kAttention) {
-    const Shape& k = graph.shape(node.inputs[1]);
-    return 2 * result[0] * result[1] * result[2] * k[1] * (k[3] + result[3]);
-  }
-  Dim per_element = FlopsPerElement(graph, node);
-  if (node.attributes.Has("epilogue")) {
-    per_element = per_element + std::ssize(node.attributes.GetProgram("epilogue").code);
-  }
-  return per_element * ElementCount(result);
+  const Dim flops = FlopsWithoutEpilogue(graph, node);
+  if (!node.attributes.Has("epilogue")) return flops;
+  return flops + ElementCount(result) * std::ssize(node.attributes.GetProgram("epilogue").code);
 }
 
 }  // namespace thimble

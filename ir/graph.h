@@ -88,6 +88,7 @@ class Graph {
 
   // One value may be several outputs, and an input or a constant may be one.
   std::vector<Port> outputs;
+  std::vector<StateLink> state;
   // What the symbols must satisfy for the graph to mean what its source meant.
   std::vector<Requirement> requirements;
   // The weights whose values shaped the graph, and which therefore cannot be swapped for others.
@@ -103,7 +104,8 @@ class Graph {
 // next it takes the earliest, so the graph's own order is kept where it is valid.
 std::vector<NodeId> Ancestors(const Graph& graph, absl::Span<const ValueId> roots);
 
-// A graph with the same inputs, outputs and requirements that holds just the nodes of `order`.
+// A graph with the same inputs, outputs, state and requirements that holds just the nodes of
+// `order`.
 Graph Reorder(const Graph& graph, absl::Span<const NodeId> order);
 
 // Counts a multiply-add as two, and data movement as nothing.

@@ -24,6 +24,12 @@ const std::vector<OpInfo>& Table() {
   constexpr AttributeSpec kHigh = {"high", kDims};
   constexpr AttributeSpec kChannelsLast = {"channels_last", kInt, true};
   constexpr AttributeSpec kEpilogue = {"epilogue", kProgram, true};
+  constexpr AttributeSpec kGroups = {"groups", kInt};
+  constexpr AttributeSpec kEpsilon = {"epsilon", kFloat};
+  constexpr AttributeSpec kCenter = {"center", kInt, true};
+  constexpr AttributeSpec kScale = {"scale", kFloat};
+  constexpr AttributeSpec kZeroNans = {"zero_nans", kInt, true};
+  constexpr AttributeSpec kHideAtMost = {"hide_at_most", kFloat, true};
   static const absl::NoDestructor<std::vector<OpInfo>> table({
       {"constant", 0, 0, {{"value", kConstant}}, InferConstant},
       {"dims", 0, 0, {{"values", kDims}}, InferDims},
@@ -43,10 +49,11 @@ const std::vector<OpInfo>& Table() {
       {"scan", 1, 1, {kKind, kAxis}, InferScan},
       {"sort", 1, 1, {kAxis, {"descending", kInt, true}}, InferSort},
       {"matmul", 2, 2, {kEpilogue}, InferMatMul},
+      {"all_reduce", 1, 1, {}, InferAllReduce},
       {"conv",
        2,
        2,
-       {kStrides, kDilations, kLow, kHigh, {"groups", kInt}, kChannelsLast, kEpilogue},
+       {kStrides, kDilations, kLow, kHigh, kGroups, kChannelsLast, kEpilogue},
        InferConv},
       {"pool",
        1,
@@ -54,12 +61,30 @@ const std::vector<OpInfo>& Table() {
        {kKind, kWindow, kStrides, kDilations, kLow, kHigh, kChannelsLast, kEpilogue},
        InferPool},
       {"softmax", 1, 1, {}, InferRowwise},
-      {"norm", 1, 1, {{"epsilon", kFloat}, {"center", kInt, true}, kEpilogue}, InferRowwise},
-      {"attention",
-       3,
-       4,
-       {{"scale", kFloat}, {"zero_nans", kInt, true}, {"hide_at_most", kFloat, true}},
-       InferAttention},
+      {"norm", 1, 1, {kEpsilon, kCenter, kEpilogue}, InferRowwise},
+      {"attention", 3, 4, {kScale, kZeroNans, kHideAtMost}, InferAttention},
+      {"map_reduce",
+       1,
+       kMaxScalarInputs,
+       {{"program", kProgram}, kKind, {"axes", kInts}},
+       InferMapReduce},
+      {"conv_input_grad",
+       2,
+       2,
+       {{"sizes", kDims}, kStrides, kDilations, kLow, kHigh, kGroups, kChannelsLast, kEpilogue},
+       InferConvInputGrad},
+      {"conv_filter_grad",
+       2,
+       2,
+       {kWindow, kStrides, kDilations, kLow, kHigh, kGroups, kChannelsLast},
+       InferConvFilterGrad},
+      {"pool_grad",
+       2,
+       2,
+       {kKind, kWindow, kStrides, kDilations, kLow, kHigh, kChannelsLast},
+       InferPoolGrad},
+      {"norm_grad", 2, 2, {kEpsilon, kCenter, kEpilogue}, InferNormGrad},
+      {"attention_grad", 4, 5, {kScale, kZeroNans, kHideAtMost}, InferAttentionGrad},
   });
   return *table;
 }

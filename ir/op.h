@@ -67,6 +67,8 @@ enum class Op : uint8_t {
   // (a, b) {epilogue?}: [batch..., M, K] times [K, N], or times [batch..., K, N] of the same rank,
   // where a batch size of 1 on either side repeats.
   kMatMul,
+  // (x): the sum of x over all processes that run the plan together. Alone, it is x.
+  kAllReduce,
 
   // The composites, on floats. Decompose() defines each by the primitives above.
 
@@ -88,7 +90,32 @@ enum class Op : uint8_t {
   // at most `hide_at_most`, q k' counts as 0, even if it is NaN. With `zero_nans`, NaN in the
   // softmax, as a fully masked row gives, counts as 0.
   kAttention,
+  // (operands...) {program, kind, axes}: reduce(map(operands...)), of kind sum, mean or max, with
+  // no
+  // tensor in between. The operands may have any type; the program gives a float.
+  kMapReduce,
+
+  // Composites that give gradients. `dy` is the gradient of the named op's result, and the
+  // attributes
+  // that they share with that op mean the same.
+
+  // (dy, w) {sizes, strides, dilations, low, high, groups, channels_last?, epilogue?}: of conv, for
+  // an x whose spatial axes have `sizes`.
+  kConvInputGrad,
+  // (x, dy) {window, strides, dilations, low, high, groups, channels_last?}: of conv, for its w.
+  kConvFilterGrad,
+  // (x, dy) {kind, window, strides, dilations, low, high, channels_last?}: of pool. For max, all of
+  // a
+  // window's gradient goes to its first largest element in row-major order, or its first NaN.
+  kPoolGrad,
+  // (x, dy) {epsilon, center?, epilogue?}: of norm.
+  kNormGrad,
+  // (q, k, v, dy, mask?) {scale, zero_nans?, hide_at_most?}: of attention. The result is a vector
+  // of
+  // the elements of the gradients of q, then k, then v, each in row-major order.
+  kAttentionGrad,
 };
+inline constexpr int kOpCount = static_cast<int>(Op::kAttentionGrad) + 1;
 
 struct AttributeSpec {
   std::string_view key;
@@ -111,6 +138,11 @@ inline std::string_view Name(Op op) { return Info(op).name; }
 std::optional<Op> ParseOp(std::string_view name);
 
 constexpr bool IsComposite(Op op) { return op >= Op::kConv; }
+// Whether a plan reads the result of `op` through strides, with no step and no memory of its own.
+constexpr bool IsView(Op op) {
+  return op == Op::kReshape || op == Op::kTranspose || op == Op::kBroadcast || op == Op::kSlice ||
+         op == Op::kUnfold;
+}
 bool TakesEpilogue(Op op);
 // How many of a node's last inputs belong to its epilogue.
 int EpilogueOperandCount(const Attributes& attributes);

@@ -291,6 +291,18 @@ Result InferMatMul(Types inputs, const Attributes&) {
   return result;
 }
 
+Result InferAllReduce(Types inputs, const Attributes&) {
+  RETURN_IF_ERROR(CheckNumbers(inputs));
+  return inputs[0];
+}
+
+Result InferMapReduce(Types inputs, const Attributes& attributes) {
+  RETURN_IF_ERROR(CheckWord(attributes.GetString("kind"), {"sum", "mean", "max"}));
+  ASSIGN_OR_RETURN(const TensorType mapped, InferMap(inputs, attributes));
+  RETURN_IF_ERROR(CheckFloats({mapped}));
+  return InferReduce({mapped}, attributes);
+}
+
 Result InferConv(Types inputs, const Attributes& attributes) {
   RETURN_IF_ERROR(CheckFloats(inputs));
   const TensorType& x = inputs[0];

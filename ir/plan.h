@@ -15,7 +15,9 @@ namespace thimble {
 
 struct Buffer {
   enum class Kind : uint8_t {
-    kInput,      // The caller's memory, for Signature::inputs[index].
+    // The caller's memory, for Signature::inputs[index]. Steps write to it only if it is state, and
+    // then it also holds the linked output, which has no buffer of its own.
+    kInput,
     kOutput,     // Holds Signature::outputs[index], densely, once the run is over.
     kWeight,     // Plan::weights[index].
     kTemporary,  // Its place is free outside its lifetime.
@@ -41,6 +43,12 @@ struct View {
 
 // Every target has this kernel, which copies its input to its output through any strides.
 inline constexpr std::string_view kCopyKernel = "copy";
+
+// These two belong to no target. An all_reduce sums its dense output, which is also its input, over
+// all processes, and may go on while later steps run. No step touches that view again until a wait
+// that has the same input and output.
+inline constexpr std::string_view kAllReduceKernel = "all_reduce";
+inline constexpr std::string_view kWaitKernel = "wait";
 
 // One call of a kernel.
 struct Step {

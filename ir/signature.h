@@ -34,11 +34,21 @@ struct TensorInfo {
   TensorType type;
 };
 
+// An output that is the next value of an input of the same type, and that a run writes over it.
+// Each input and output stands in at most one link.
+struct StateLink {
+  int input = 0;
+  int output = 0;
+
+  friend bool operator==(const StateLink&, const StateLink&) = default;
+};
+
 // Each symbol is, on its own, a size of some input.
 struct Signature {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::vector<Requirement> requirements;
+  std::vector<StateLink> state;
 };
 
 // The tensors of `named` in the order of `inputs`. The error lists every missing or unknown name.

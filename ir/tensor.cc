@@ -19,7 +19,9 @@ absl::StatusOr<Tensor> Tensor::Zeros(DType dtype, Ints shape) {
     return absl::ResourceExhaustedError(absl::StrCat("out of memory for a tensor ", dtype,
                                                      ToString(shape), " of ", bytes, " bytes"));
   }
-  return Borrow(dtype, std::move(shape), data, std::shared_ptr<void>(data, std::free));
+  Tensor tensor = Borrow(dtype, std::move(shape), data, std::shared_ptr<void>(data, std::free));
+  tensor.source_ = Source::kOwn;
+  return tensor;
 }
 
 Tensor Tensor::Borrow(DType dtype, Ints shape, void* data, std::shared_ptr<const void> owner) {
@@ -28,7 +30,18 @@ Tensor Tensor::Borrow(DType dtype, Ints shape, void* data, std::shared_ptr<const
   tensor.size_ = ElementCount(shape);
   tensor.shape_ = std::move(shape);
   tensor.data_ = static_cast<std::byte*>(data);
+  tensor.source_ = Source::kBorrowed;
+  tensor.capacity_ = tensor.byte_size();
   tensor.owner_ = std::move(owner);
+  return tensor;
+}
+
+Tensor Tensor::In(DType dtype, Ints shape, std::shared_ptr<Storage> storage) {
+  Tensor tensor = Borrow(dtype, std::move(shape), storage->host_data());
+  CHECK_LE(tensor.byte_size(), storage->size());
+  tensor.source_ = Source::kOwn;
+  tensor.capacity_ = storage->size();
+  tensor.storage_ = std::move(storage);
   return tensor;
 }
 
@@ -69,7 +82,15 @@ void Tensor::SetFromDouble(int64_t index, double value) {
 
 Tensor Tensor::Reshaped(Ints shape) const {
   CHECK_EQ(ElementCount(shape), size_);
-  return Borrow(dtype_, std::move(shape), data_, owner_);
+  CHECK(is_dense());
+  Tensor tensor = *this;
+  tensor.shape_ = std::move(shape);
+  return tensor;
+}
+
+std::byte* Tensor::PlainData() const {
+  CHECK(is_plain()) << "a remote or strided tensor was read in place; use ToPlain() or HostData()";
+  return data_;
 }
 
 void Tensor::CheckType(DType expected) const {
@@ -78,7 +99,7 @@ void Tensor::CheckType(DType expected) const {
 
 bool operator==(const Tensor& a, const Tensor& b) {
   return a.dtype_ == b.dtype_ && a.shape_ == b.shape_ &&
-         (a.size_ == 0 || std::memcmp(a.data_, b.data_, a.byte_size()) == 0);
+         (a.size_ == 0 || std::memcmp(a.data(), b.data(), a.byte_size()) == 0);
 }
 
 }  // namespace thimble

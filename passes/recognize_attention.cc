@@ -230,12 +230,8 @@ ValueId ReplaceAttention(Editor& editor, const Node& node) {
   const ValueId v = ToRankFour(editor, node.inputs[1], weights, batch_and_heads);
   const ValueId result = editor.Attention(
       editor.Transpose(q, swap_heads), editor.Transpose(k, {0, 3, 1, 2}),
-      editor.Transpose(v, swap_heads), sum.mask, sum.scale, probabilities->zero_nans);
-  if (sum.hides && editor.ok()) {
-    editor.graph()
-        .node(editor.graph().value(result).producer)
-        .attributes.Set("hide_at_most", kAbsorbing);
-  }
+      editor.Transpose(v, swap_heads), sum.mask, sum.scale, probabilities->zero_nans,
+      sum.hides ? std::optional(kAbsorbing) : std::nullopt);
   return editor.Reshape(editor.Transpose(result, swap_heads), shape);
 }
 

@@ -7,12 +7,6 @@
 
 namespace thimble {
 
-// Whether a plan reads the result of `op` through strides, with no step and no memory of its own.
-constexpr bool IsView(Op op) {
-  return op == Op::kReshape || op == Op::kTranspose || op == Op::kBroadcast || op == Op::kSlice ||
-         op == Op::kUnfold;
-}
-
 // The permutation of a transpose, or of a reshape that only moves axes of size 1.
 std::optional<Ints> AsTranspose(const Graph& graph, const Node& node);
 

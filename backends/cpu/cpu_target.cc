@@ -73,8 +73,6 @@ KernelChoice Choose(const Graph& graph, const Node& node) {
   }
 }
 
-bool IsNarrowFloat(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
-
 // Whether `node` does more with f16 or bf16 elements than move and cast them.
 bool CalculatesInNarrowFloats(const Graph& graph, const Node& node) {
   if (node.op == Op::kGather || node.inputs.empty()) return false;
@@ -102,6 +100,7 @@ class Cpu final : public Target {
   bool ComputesIn(DType dtype) const override { return !IsNarrowFloat(dtype); }
 
   bool Claims(const Graph& graph, const Node& node) const override {
+    if (node.op > Op::kAttention) return false;
     const TensorType& type = graph.type(node.inputs[0]);
     return type.dtype == DType::kF32 && (!IsWindowed(node) || type.rank() <= kMaxSpatialRank + 2);
   }

@@ -19,8 +19,6 @@ std::vector<DType> AllTypes() {
   return types;
 }
 
-bool IsNarrow(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
-
 // The values at which implementations go wrong, with either sign.
 Tensor EdgeValues(DType dtype) {
   const std::vector<double> floats = {0,
@@ -114,7 +112,7 @@ double AbsoluteTolerance(ScalarOp op) {
 TEST(Map, EveryOpAgreesOnEveryPairOfEdgeValues) {
   for (const DType dtype : AllTypes()) {
     const Tensor values = EdgeValues(dtype);
-    for (int i = 1; i < kScalarOpCount && !IsNarrow(dtype); ++i) {
+    for (int i = 1; i < kScalarOpCount && !IsNarrowFloat(dtype); ++i) {
       const auto op = static_cast<ScalarOp>(i);
       const std::optional<DType> result = ResultType(op, std::vector(Arity(op), dtype));
       if (!result || op == ScalarOp::kSelect) continue;

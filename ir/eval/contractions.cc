@@ -159,6 +159,7 @@ absl::StatusOr<Tensor> Attention(const Call& call) {
   const double scale = call.attributes.GetFloat("scale");
   const bool zero_nans = call.attributes.GetFlag("zero_nans");
   const bool hides = call.inputs.size() > 3 && call.attributes.Has("hide_at_most");
+  const double hide_at_most = hides ? call.attributes.GetFloat("hide_at_most") : 0;
   const int64_t keys = wide[1].shape()[1];
   const int64_t heads_per_group = call.shape[2] / wide[1].shape()[2];
   const int64_t depth = wide[1].shape()[3];
@@ -174,7 +175,7 @@ absl::StatusOr<Tensor> Attention(const Call& call) {
         for (int64_t t = 0; t < keys; ++t) {
           double dot = 0;
           for (int64_t d = 0; d < depth; ++d) dot += q(b, s, h, d) * k(b, t, g, d);
-          const bool hidden = hides && mask(b, h, s, t) <= call.attributes.GetFloat("hide_at_most");
+          const bool hidden = hides && mask(b, h, s, t) <= hide_at_most;
           row[t] = (hidden ? 0 : scale * dot) + mask(b, h, s, t);
         }
         SoftmaxInPlace(row);

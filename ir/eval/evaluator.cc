@@ -33,11 +33,13 @@ absl::StatusOr<Tensor> Dispatch(Op op, const eval::Call& call) {
     case Op::kScan: return eval::Scan(call);
     case Op::kSort: return eval::Sort(call);
     case Op::kMatMul: return eval::MatMul(call);
+    case Op::kAllReduce: return in[0];
     case Op::kConv: return eval::Conv(call);
     case Op::kPool: return eval::Pool(call);
     case Op::kSoftmax: return eval::Softmax(call);
     case Op::kNorm: return eval::Norm(call);
     case Op::kAttention: return eval::Attention(call);
+    default: return Unsupported("not evaluated yet");
       // clang-format on
   }
   LOG(FATAL) << "no such op";

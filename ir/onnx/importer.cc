@@ -89,8 +89,6 @@ bool NeedsWideIntermediates(std::string_view op) {
   return std::ranges::count(kOps, op) > 0;
 }
 
-bool IsNarrowFloat(DType dtype) { return IsFloat(dtype) && BitWidth(dtype) < 32; }
-
 class Importer {
  public:
   Importer(const OnnxModel& model, std::shared_ptr<const ByteSource> source, Builder& builder)

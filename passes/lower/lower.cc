@@ -102,7 +102,7 @@ class Lowering {
   }
 
   absl::Status LowerNode(const Node& node) {
-    if (IsViewOp(node.op)) {
+    if (IsView(node.op)) {
       LowerView(node);
     } else if (node.op == Op::kConcat) {
       LowerConcat(node);

@@ -53,11 +53,6 @@ bool Allows(Access access, const View& view) {
   return true;
 }
 
-bool IsViewOp(Op op) {
-  return op == Op::kReshape || op == Op::kTranspose || op == Op::kBroadcast || op == Op::kSlice ||
-         op == Op::kUnfold;
-}
-
 std::optional<View> ApplyViewOp(const Node& node, const TensorType& result, const View& input) {
   const Attributes& attributes = node.attributes;
   View view = {input.buffer, result, input.strides, input.offset};

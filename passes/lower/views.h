@@ -15,11 +15,8 @@ View DenseView(int buffer, const TensorType& type);
 // Whether a kernel with this access can read `view`, for every value of the symbols.
 bool Allows(Access access, const View& view);
 
-// Whether `op` only rearranges its one input.
-bool IsViewOp(Op op);
-
-// The result, of type `result`, of such a node on `input`. Nothing if no strides express it, which
-// happens only for a reshape of a view that is not dense.
+// The result, of type `result`, of a node whose op IsView() on `input`. Nothing if no strides
+// express it, which happens only for a reshape of a view that is not dense.
 std::optional<View> ApplyViewOp(const Node& node, const TensorType& result, const View& input);
 
 // The `size` elements from `start` along one axis.
