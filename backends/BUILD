@@ -33,6 +33,7 @@ cc_library(
     deps = [
         ":device",
         "//ir:plan",
+        "//ir:state",
         "//ir:status",
         "//ir:tensor",
         "//ir/placement",

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "ir/state.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -13,9 +14,9 @@ namespace {
 
 constexpr int64_t kWeightAlignment = 64;
 
-// The others become views and copies, so no target is asked about them.
+// The others become views, copies and collectives, so no target is asked about them.
 constexpr bool HasKernel(Op op) {
-  return op != Op::kConstant && (op < Op::kReshape || op > Op::kUnfold);
+  return op != Op::kConstant && op != Op::kAllReduce && (op < Op::kReshape || op > Op::kUnfold);
 }
 
 template <typename T>
@@ -56,6 +57,7 @@ class PlanChecker {
       if (!rule.ok()) return WithContext(rule.status(), absl::StrCat("step ", i));
       rules.push_back(*std::move(rule));
     }
+    if (!in_flight_.empty()) return Invalid("nothing waits for an all_reduce");
     for (const PlanWeight& weight : plan_.weights) {
       if (!weight.packing.format.empty() && !checked_packings_.contains(&weight)) {
         return Invalid("no kernel reads a weight that is packed as '", weight.packing.format, "'");
@@ -94,7 +96,7 @@ class PlanChecker {
       }
       used_.insert(symbol);
     }
-    return absl::OkStatus();
+    return CheckStateLinks(plan_.signature);
   }
 
   absl::Status CheckWeights() const {
@@ -116,6 +118,10 @@ class PlanChecker {
   absl::Status CheckBuffers() {
     const int64_t end = std::ssize(plan_.steps);
     std::vector<int> holders(plan_.signature.outputs.size());
+    for (const StateLink& link : plan_.signature.state) {
+      state_inputs_.insert(link.input);
+      ++holders[link.output];
+    }
     for (const Buffer& buffer : plan_.buffers) {
       Use({buffer.bytes});
       bool valid = buffer.first_step >= 0 && buffer.first_step <= end && buffer.last_step >= 0 &&
@@ -166,8 +172,9 @@ class PlanChecker {
     const View& result = step.outputs[0];
     RETURN_IF_ERROR(CheckView(result, index));
     for (const View& input : step.inputs) RETURN_IF_ERROR(CheckView(input, index));
-    const Buffer::Kind kind = plan_.buffers[result.buffer].kind;
-    if (kind == Buffer::Kind::kInput || kind == Buffer::Kind::kWeight) {
+    const Buffer& written = plan_.buffers[result.buffer];
+    if (written.kind == Buffer::Kind::kWeight ||
+        (written.kind == Buffer::Kind::kInput && !state_inputs_.contains(written.index))) {
       return Invalid("it writes to an input or a weight");
     }
     Use({step.flops});
@@ -175,6 +182,22 @@ class PlanChecker {
       if (const Shape* dims = std::get_if<Shape>(&value)) Use(*dims);
     }
 
+    if (step.kernel == kWaitKernel && in_flight_.erase(result.buffer) == 0) {
+      return Invalid("it waits for nothing");
+    }
+    for (const auto* views : {&step.inputs, &step.outputs}) {
+      for (const View& view : *views) {
+        if (in_flight_.contains(view.buffer)) return Invalid("it does not wait for an all_reduce");
+      }
+    }
+    if (step.kernel == kAllReduceKernel || step.kernel == kWaitKernel) {
+      if (step.inputs.size() != 1 || step.inputs[0].buffer != result.buffer ||
+          step.inputs[0].type != result.type || result.type.dtype == DType::kBool) {
+        return Invalid("a collective works in place, on one tensor of numbers");
+      }
+      if (step.kernel == kAllReduceKernel) in_flight_.insert(result.buffer);
+      return StepRule{.inputs = {Access::kDense}};
+    }
     if (step.kernel == kCopyKernel) {
       if (step.inputs.size() != 1 || step.inputs[0].type != result.type) {
         return Invalid("a copy takes one operand of its result's type");
@@ -250,6 +273,8 @@ class PlanChecker {
   const Target& target_;
   std::set<std::string> bound_by_inputs_;
   std::set<std::string> used_;
+  std::set<int> state_inputs_;
+  std::set<int> in_flight_;        // The buffers of collectives that have had no wait yet.
   std::map<std::string, Op> ops_;  // By kernel.
   std::set<const PlanWeight*> checked_packings_;
 };

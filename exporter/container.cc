@@ -53,7 +53,7 @@ struct Header {
 static_assert(sizeof(Header) == kHeaderBytes);
 
 template <typename T>
-absl::Span<std::byte> Storage(T& value) {
+absl::Span<std::byte> BytesToFill(T& value) {
   return {reinterpret_cast<std::byte*>(&value), sizeof(T)};
 }
 
@@ -72,7 +72,7 @@ absl::StatusOr<Header> ReadHeader(const ByteSource& file, FileKind kind) {
                    format.noun);
   }
   Header header = {};
-  RETURN_IF_ERROR(file.Read(0, Storage(header)));
+  RETURN_IF_ERROR(file.Read(0, BytesToFill(header)));
   // Before the checksum, since a later version may keep only the magic and the version.
   if (header.version > format.version) {
     return Unsupported(file.name(), ": has format version ", header.version,
@@ -92,7 +92,7 @@ uint32_t FormatVersion(FileKind kind) { return FormatOf(kind).version; }
 
 std::optional<FileKind> SniffKind(const ByteSource& file) {
   Magic magic = {};
-  if (!file.Read(0, Storage(magic)).ok()) return std::nullopt;
+  if (!file.Read(0, BytesToFill(magic)).ok()) return std::nullopt;
   const auto* format =
       std::ranges::find(kFormats, std::string_view(magic.data(), magic.size()), &Format::magic);
   if (format == kFormats.end()) return std::nullopt;

@@ -205,6 +205,8 @@ absl::StatusOr<Plan> DecodePlan(std::string_view bytes) {
                .weights = decoder.All(message.weights()),
                .weight_bytes = message.weight_bytes()};
   for (const auto& bound : message.bounds()) plan.bounds.emplace(bound.name(), bound.value());
+  for (const auto& link : message.state())
+    plan.signature.state.push_back({link.input(), link.output()});
   RETURN_IF_ERROR(decoder.status());
   return plan;
 }

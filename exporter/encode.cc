@@ -186,6 +186,11 @@ absl::StatusOr<std::string> EncodePlan(const Plan& plan) {
   encoder.Put(plan.steps, message.mutable_steps());
   encoder.Put(plan.weights, message.mutable_weights());
   message.set_weight_bytes(plan.weight_bytes);
+  for (const StateLink& link : plan.signature.state) {
+    format::StateLink* to = message.add_state();
+    to->set_input(link.input);
+    to->set_output(link.output);
+  }
   return encoder.Finish(message);
 }
 

@@ -100,6 +100,17 @@ cc_library(
 )
 
 cc_library(
+    name = "state",
+    srcs = ["state.cc"],
+    hdrs = ["state.h"],
+    deps = [
+        ":status",
+        ":tensor",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
     name = "training",
     hdrs = ["training.h"],
     deps = [":graph"],

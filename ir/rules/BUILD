@@ -21,6 +21,7 @@ cc_library(
     hdrs = ["verify.h"],
     deps = [
         "//ir:graph",
+        "//ir:state",
         "//ir:status",
         "//third_party:abseil",
     ],

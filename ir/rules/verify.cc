@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/state.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -59,7 +60,7 @@ class Verifier {
     for (const auto& [a, b, source] : graph_.requirements) {
       RETURN_IF_ERROR(WithContext(CheckSymbols({a, b}), "a requirement"));
     }
-    return absl::OkStatus();
+    return CheckStateLinks(graph_.signature());
   }
 
  private:

@@ -66,6 +66,7 @@ class Parser {
       ParseInput();
     } else if (scanner_.Accept("output")) {
       graph_.outputs.push_back({scanner_.Name(), ParseUse()});
+      if (scanner_.Accept("updates")) ParseStateLink();
     } else if (scanner_.Accept("require")) {
       const Dim a = scanner_.Size();
       scanner_.Expect("==");
@@ -116,6 +117,17 @@ class Parser {
     const ValueId value = graph_.AddInput(label.name, scanner_.Type());
     Define(label, value);
     if (scanner_.Accept("names")) graph_.value(value).names = ParseNames();
+  }
+
+  void ParseStateLink() {
+    const size_t position = scanner_.Position();
+    const auto input = std::ranges::find(graph_.inputs(), ParseUse(), &Port::value);
+    if (input == graph_.inputs().end()) {
+      scanner_.Fail(position, Invalid("an output can update only an input"));
+      return;
+    }
+    graph_.state.push_back({static_cast<int>(input - graph_.inputs().begin()),
+                            static_cast<int>(graph_.outputs.size()) - 1});
   }
 
   // Returns kNoValue on failure.

@@ -1,4 +1,5 @@
 // PrintGraph.
+#include <map>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -75,8 +76,15 @@ class Printer {
       absl::StrAppend(&text_, "weights_read [", Join(graph_.weights_read, Quote), "]\n");
     }
     for (const Node& node : graph_.nodes()) PrintNode(node);
-    for (const Port& output : graph_.outputs) {
-      absl::StrAppend(&text_, "output ", Quote(output.name), " ", Label(output.value), "\n");
+    std::map<size_t, size_t> updated;
+    for (const StateLink& link : graph_.state) updated[link.output] = link.input;
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      const Port& output = graph_.outputs[i];
+      absl::StrAppend(&text_, "output ", Quote(output.name), " ", Label(output.value));
+      if (updated.contains(i) && updated[i] < graph_.inputs().size()) {
+        absl::StrAppend(&text_, " updates ", Label(graph_.inputs()[updated[i]].value));
+      }
+      text_ += "\n";
     }
     return std::move(text_);
   }

@@ -14,7 +14,7 @@
 //              | label "=" op ("(" operand,* ")")? ("{" (key "=" attribute),* "}")? (":" type)?
 //                    (names | "from" "[" (name name),* "]" | "after" "[" label,* "]"
 //                     | "role" ("forward" | "gradient" | "update"))*
-//              | "output" name label
+//              | "output" name label ("updates" label)?
 //              | "require" size "==" size ("for" name)?
 //              | "weights_read" "[" name,* "]"
 //   op         = the name of an Op | scalar_op

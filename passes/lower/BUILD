@@ -9,14 +9,21 @@ cc_library(
         "buffers.h",
         "lower.cc",
         "pack_weights.cc",
+        "state.cc",
+        "state.h",
         "views.cc",
         "views.h",
+        "waits.cc",
+        "waits.h",
     ],
     hdrs = [
         "lower.h",
         "pack_weights.h",
     ],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//passes:__subpackages__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         "//ir:graph",
         "//ir:plan",

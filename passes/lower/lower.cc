@@ -1,12 +1,15 @@
 #include "passes/lower/lower.h"
 
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "ir/status.h"
 #include "passes/lower/buffers.h"
+#include "passes/lower/state.h"
 #include "passes/lower/views.h"
+#include "passes/lower/waits.h"
 
 namespace thimble {
 namespace {
@@ -27,12 +30,29 @@ class Lowering {
       const ValueId input = graph_.inputs()[i].value;
       Define(input, NewBuffer(graph_.type(input), Buffer::Kind::kInput, i));
     }
+    // State is written as soon as it is known, so that what it is made from can die.
+    std::multimap<ValueId, int> state_outputs;
+    std::vector<bool> is_done(graph_.outputs.size());
+    for (const StateLink& link : graph_.state) {
+      const ValueId next = graph_.outputs[link.output].value;
+      state_outputs.emplace(next, link.output);
+      is_done[link.output] = next == graph_.inputs()[link.input].value;
+    }
     for (const Node& node : graph_.nodes()) {
       if (graph_.value(node.output()).is_constant) continue;
       RETURN_IF_ERROR(WithContext(LowerNode(node), Describe(node.origins)));
+      for (auto [at, end] = state_outputs.equal_range(node.output()); at != end; ++at) {
+        LowerOutput(at->second);
+        is_done[at->second] = true;
+      }
     }
-    for (int i = 0; i < std::ssize(graph_.outputs); ++i) LowerOutput(i);
-    SettleBuffers(plan_, may_overwrite_);
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
+      if (!is_done[i]) LowerOutput(i);
+    }
+    UpdateStateInPlace(plan_, may_overwrite_);
+    ReuseBuffers(plan_, may_overwrite_);
+    AddWaits(plan_);
+    SetLifetimes(plan_);
     ExtractRecipes();
     return std::move(plan_);
   }
@@ -88,7 +108,7 @@ class Lowering {
     return views_[Index(value)];
   }
 
-  void AddCopy(const Node* node, View from, View to) {
+  void AddCopy(const Node* node, View from, View to, bool may_overwrite = false) {
     if (ElementCount(to.type.shape) == 0) return;
     Step step = {.kernel = std::string(kCopyKernel),
                  .inputs = {std::move(from)},
@@ -98,7 +118,7 @@ class Lowering {
       step.role = node->role;
     }
     plan_.steps.push_back(std::move(step));
-    may_overwrite_.push_back({false});
+    may_overwrite_.push_back({may_overwrite});
   }
 
   absl::Status LowerNode(const Node& node) {
@@ -108,6 +128,8 @@ class Lowering {
       LowerConcat(node);
     } else if (node.op == Op::kPad) {
       LowerPad(node);
+    } else if (node.op == Op::kAllReduce) {
+      LowerAllReduce(node);
     } else {
       return LowerKernel(node);
     }
@@ -150,6 +172,19 @@ class Lowering {
       inside = Narrow(inside, axis, low, size);
     }
     AddCopy(&node, Read(node.inputs[0]), inside);
+  }
+
+  // It works in place, on a copy unless its operand dies here.
+  void LowerAllReduce(const Node& node) {
+    const View operand = Read(node.inputs[0]);
+    const View result = Define(node.output(), NewBuffer(operand.type));
+    AddCopy(&node, operand, result, /*may_overwrite=*/true);
+    plan_.steps.push_back({.kernel = std::string(kAllReduceKernel),
+                           .inputs = {result},
+                           .outputs = {result},
+                           .origins = node.origins,
+                           .role = node.role});
+    may_overwrite_.push_back({false});
   }
 
   absl::Status LowerKernel(const Node& node) {
@@ -208,7 +243,7 @@ class Lowering {
   Plan plan_;
   std::vector<View> views_;  // Of each value that is not constant.
   absl::flat_hash_map<ValueId, std::vector<View>> weight_views_;
-  std::vector<std::vector<bool>> may_overwrite_;  // For each step and input.
+  Overwrites may_overwrite_;
 };
 
 }  // namespace

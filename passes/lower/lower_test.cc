@@ -139,5 +139,62 @@ TEST(Lower, RecipesRunWhenWeightsArePacked) {
   EXPECT_EQ(packed, (std::array<float, 32>{40, 30, 20, 10, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7}));
 }
 
+bool WritesToInput(const Plan& plan, int step) {
+  return plan.buffers[plan.steps[step].outputs[0].buffer].kind == Buffer::Kind::kInput;
+}
+
+TEST(Lower, StateIsWrittenInPlaceAfterItsLastReader) {
+  const Plan plan = PlanOf(R"(
+    input %w: f32[4]
+    %g = softmax(%w)
+    %next = sub(%w, %g)
+    output next %next updates %w)");
+  ASSERT_EQ(Kernels(plan), "softmax map");
+  EXPECT_FALSE(WritesToInput(plan, 0));
+  EXPECT_TRUE(WritesToInput(plan, 1));
+  EXPECT_EQ(std::ranges::count(plan.buffers, Buffer::Kind::kOutput, &Buffer::kind), 0);
+}
+
+TEST(Lower, StateThatIsStillNeededIsCopiedAfterItsLastReader) {
+  const Plan plan = PlanOf(R"(
+    input %w: f32[4]
+    %next = neg(%w)
+    %late = softmax(%w)
+    %y = softmax(%late)
+    output y %y
+    output next %next updates %w)");
+  ASSERT_EQ(Kernels(plan), "map softmax copy softmax");
+  EXPECT_FALSE(WritesToInput(plan, 0));
+  EXPECT_TRUE(WritesToInput(plan, 2));
+}
+
+TEST(Lower, StateIsNotWrittenByAStepThatReadsItOutOfOrder) {
+  EXPECT_EQ(Kernels(PlanOf(R"(
+    input %w: f32[4, 4]
+    %t = transpose(%w) {perm=[1, 0]}
+    %next = add(%w, %t)
+    output next %next updates %w)")),
+            "map copy");
+}
+
+TEST(Lower, StateThatNeverChangesCostsNoStep) {
+  EXPECT_EQ(Kernels(PlanOf("input %w: f32[4] output next %w updates %w")), "");
+}
+
+TEST(Lower, AnAllReduceIsAwaitedOnlyByItsReader) {
+  const Plan plan = PlanOf(R"(
+    input %x: f32[4]
+    %g = neg(%x)
+    %sum = all_reduce(%g)
+    %other = softmax(%x)
+    %y = add(%sum, %other)
+    %kept = all_reduce(%x)
+    output y %y
+    output kept %kept)");
+  ASSERT_EQ(Kernels(plan), "map all_reduce softmax wait map copy all_reduce wait");
+  EXPECT_TRUE(IsInPlace(plan.steps[1]));
+  EXPECT_EQ(plan.steps[3].outputs[0].buffer, plan.steps[1].outputs[0].buffer);
+}
+
 }  // namespace
 }  // namespace thimble

@@ -60,6 +60,7 @@ absl::StatusOr<Graph> FixDims(const Graph& graph, const DimValues& dims) {
   for (const Port& output : graph.outputs) {
     result.outputs.push_back({output.name, mapped[Index(output.value)]});
   }
+  result.state = graph.state;
   return result;
 }
 
