@@ -14,3 +14,9 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = ["//tools/cli:runner_main"],
 )
+
+cc_binary(
+    name = "place",
+    visibility = ["//visibility:public"],
+    deps = ["//tools/placer:main"],
+)

@@ -9,6 +9,22 @@ cc_library(
     visibility = [
         "//backends:__pkg__",
         "//passes:__subpackages__",
+        "//tools/placer:__pkg__",
+    ],
+)
+
+cc_library(
+    name = "search",
+    srcs = ["search.cc"],
+    hdrs = ["search.h"],
+    visibility = [
+        "//backends:__pkg__",
+        "//passes:__subpackages__",
+        "//tools/placer:__pkg__",
+    ],
+    deps = [
+        ":placement",
+        "//ir:random",
     ],
 )
 
@@ -18,6 +34,7 @@ cc_test(
     srcs = ["placement_test.cc"],
     deps = [
         ":placement",
+        ":search",
         "//third_party:googletest_main",
     ],
 )

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "gtest/gtest.h"
+#include "ir/placement/search.h"
 
 namespace thimble {
 namespace {
@@ -47,6 +48,87 @@ TEST(Placement, RandomBuffersNeverOverlapAndStayNearTheBound) {
     }
     EXPECT_EQ(placement.lower_bound, peak);
     EXPECT_LE(placement.size, peak * 5 / 4) << "seed " << seed;
+  }
+}
+
+bool Meet(const Lifetime& a, const Lifetime& b) { return a.begin < b.end && b.begin < a.end; }
+
+bool IsValid(const std::vector<Lifetime>& buffers, const std::vector<int64_t>& offsets,
+             int64_t capacity) {
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (offsets[i] < 0 || offsets[i] + buffers[i].size > capacity) return false;
+    for (size_t j = 0; j < i; ++j) {
+      if (Meet(buffers[i], buffers[j]) && offsets[i] < offsets[j] + buffers[j].size &&
+          offsets[j] < offsets[i] + buffers[i].size) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+// Tries every offset of every buffer.
+bool Exists(const std::vector<Lifetime>& buffers, std::vector<int64_t>& offsets, int64_t capacity) {
+  const size_t i = offsets.size();
+  if (i == buffers.size()) return true;
+  for (int64_t offset = 0; offset + buffers[i].size <= capacity; ++offset) {
+    bool is_free = true;
+    for (size_t j = 0; j < i && is_free; ++j) {
+      is_free = !Meet(buffers[i], buffers[j]) || offset >= offsets[j] + buffers[j].size ||
+                offsets[j] >= offset + buffers[i].size;
+    }
+    if (!is_free) continue;
+    offsets.push_back(offset);
+    if (Exists(buffers, offsets, capacity)) return true;
+    offsets.pop_back();
+  }
+  return false;
+}
+
+// Buffers whose live bytes equal `capacity` at every moment. They may have no placement in it.
+std::vector<Lifetime> FullLoad(std::mt19937& random, int64_t capacity, int64_t moments) {
+  std::vector<Lifetime> buffers;
+  for (int64_t time = 0; time < moments; ++time) {
+    int64_t room = capacity;
+    for (const Lifetime& buffer : buffers) room -= buffer.end > time ? buffer.size : 0;
+    for (; room > 0; room -= buffers.back().size) {
+      const auto size = static_cast<int64_t>(1 + random() % std::min<int64_t>(room, 4));
+      buffers.push_back({time, time + 1 + static_cast<int64_t>(random() % 4), size});
+    }
+  }
+  return buffers;
+}
+
+TEST(PlaceWithin, AgreesWithTryingEveryOffset) {
+  int searched = 0;
+  int impossible = 0;
+  for (int seed = 0; seed < 10000; ++seed) {
+    std::mt19937 random(seed);
+    const int64_t capacity = 5 + seed % 3;
+    const std::vector<Lifetime> buffers = FullLoad(random, capacity, 9);
+    const SearchResult result = PlaceWithin(buffers, capacity, [](int64_t) { return true; });
+    if (result.outcome == SearchResult::Outcome::kFound) {
+      ASSERT_TRUE(IsValid(buffers, result.offsets, capacity)) << "seed " << seed;
+      searched += static_cast<int>(Place(buffers).size > capacity);
+    } else {
+      std::vector<int64_t> offsets;
+      ASSERT_EQ(result.outcome, SearchResult::Outcome::kImpossible);
+      ASSERT_FALSE(Exists(buffers, offsets, capacity)) << "seed " << seed;
+      ++impossible;
+    }
+  }
+  EXPECT_GT(searched, 50);
+  EXPECT_GT(impossible, 5);
+}
+
+TEST(PlaceWithin, GivesUpWhenToldTo) {
+  for (int seed = 0;; ++seed) {
+    std::mt19937 random(seed);
+    const std::vector<Lifetime> buffers = FullLoad(random, 12, 20);
+    if (Place(buffers).size == 12) continue;
+    EXPECT_EQ(PlaceWithin(buffers, 12, [](int64_t) { return false; }).outcome,
+              SearchResult::Outcome::kGaveUp);
+    return;
   }
 }
 

@@ -66,6 +66,7 @@ cc_library(
         "flags.h",
         "program.h",
     ],
+    visibility = ["//tools/placer:__pkg__"],
     deps = [
         ":run",
         "//backends/cpu",
