@@ -14,9 +14,10 @@ namespace {
 
 constexpr int64_t kWeightAlignment = 64;
 
-// The others become views, copies and collectives, so no target is asked about them.
+// The others become views, copies, collectives and transfers, so no target is asked about them.
 constexpr bool HasKernel(Op op) {
-  return op != Op::kConstant && op != Op::kAllReduce && (op < Op::kReshape || op > Op::kUnfold);
+  return op != Op::kConstant && (op < Op::kReshape || op > Op::kUnfold) &&
+         (op < Op::kAllReduce || op > Op::kSwapIn);
 }
 
 template <typename T>

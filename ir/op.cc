@@ -50,6 +50,8 @@ const std::vector<OpInfo>& Table() {
       {"sort", 1, 1, {kAxis, {"descending", kInt, true}}, InferSort},
       {"matmul", 2, 2, {kEpilogue}, InferMatMul},
       {"all_reduce", 1, 1, {}, InferAllReduce},
+      {"swap_out", 1, 1, {}, InferSwap},
+      {"swap_in", 1, 1, {}, InferSwap},
       {"conv",
        2,
        2,

@@ -69,6 +69,10 @@ enum class Op : uint8_t {
   kMatMul,
   // (x): the sum of x over all processes that run the plan together. Alone, it is x.
   kAllReduce,
+  // (x): x, held in the slower tier of memory. Only swap_in may read it.
+  kSwapOut,
+  // (x): the result of a swap_out, back where kernels can read it.
+  kSwapIn,
 
   // The composites, on floats. Decompose() defines each by the primitives above.
 

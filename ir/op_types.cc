@@ -296,6 +296,8 @@ Result InferAllReduce(Types inputs, const Attributes&) {
   return inputs[0];
 }
 
+Result InferSwap(Types inputs, const Attributes&) { return inputs[0]; }
+
 Result InferMapReduce(Types inputs, const Attributes& attributes) {
   RETURN_IF_ERROR(CheckWord(attributes.GetString("kind"), {"sum", "mean", "max"}));
   ASSIGN_OR_RETURN(const TensorType mapped, InferMap(inputs, attributes));

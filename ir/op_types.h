@@ -12,7 +12,7 @@ using TypeRule = absl::StatusOr<TensorType>(absl::Span<const TensorType>, const 
 TypeRule InferConstant, InferDims, InferIota, InferMap, InferReshape, InferTranspose,
     InferBroadcast, InferSlice, InferPad, InferConcat, InferUnfold, InferFold, InferGather,
     InferScatter, InferReduce, InferScan, InferSort, InferMatMul, InferConv, InferPool,
-    InferRowwise, InferAttention, InferAllReduce, InferMapReduce;
+    InferRowwise, InferAttention, InferAllReduce, InferSwap, InferMapReduce;
 
 // gradient_types.cc
 TypeRule InferConvInputGrad, InferConvFilterGrad, InferPoolGrad, InferNormGrad, InferAttentionGrad;

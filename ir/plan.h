@@ -1,8 +1,9 @@
-// The plan: what the compiler hands to the runtime. It is plain data, and holds nothing that
-// depends on a device or a thread count.
+// The plan: what the compiler hands to the runtime. It is plain data, and unless it has a budget
+// holds nothing that depends on a device or a thread count.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ struct Buffer {
   // The steps that first write it and last use it. An output stays live to the end.
   int first_step = 0;
   int last_step = 0;
+  // Whether it lies in the slower tier: a file for the CPU, and host memory for another device.
+  // Only a transfer, its wait and a gather_rows may touch it.
+  bool is_slow = false;
 };
 
 // A tensor as a step sees it: element i is at `offset + dot(i, strides)` elements into the buffer.
@@ -44,11 +48,17 @@ struct View {
 // Every target has this kernel, which copies its input to its output through any strides.
 inline constexpr std::string_view kCopyKernel = "copy";
 
-// These two belong to no target. An all_reduce sums its dense output, which is also its input, over
-// all processes, and may go on while later steps run. No step touches that view again until a wait
-// that has the same input and output.
+// These belong to no target.
+
+// Sums its dense output, which is also its input, over all processes.
 inline constexpr std::string_view kAllReduceKernel = "all_reduce";
+// Copies a dense view between a slow buffer and one that is not.
+inline constexpr std::string_view kTransferKernel = "transfer";
+// Those two go on while later steps run, until a wait with the same operands. Meanwhile no step
+// touches their output's buffer, or writes to their input's.
 inline constexpr std::string_view kWaitKernel = "wait";
+// A gather along axis 0 of a slow, dense weight by one dense index, which reads just those rows.
+inline constexpr std::string_view kGatherRowsKernel = "gather_rows";
 
 // One call of a kernel.
 struct Step {
@@ -69,6 +79,22 @@ struct PlanWeight {
   int64_t bytes = 0;
 };
 
+// A place in the arena.
+struct Slot {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+// How a plan holds a memory budget, for every size up to its bounds.
+struct Budget {
+  int64_t bytes = 0;  // As the user named it.
+  int threads = 0;    // The most that the scratch was sized for.
+  int64_t arena_bytes = 0;
+  // One for each buffer, and then one for each step's scratch. That of a buffer which is slow, an
+  // input or a weight is empty.
+  std::vector<Slot> slots;
+};
+
 struct Plan {
   std::string target;
   Signature signature;
@@ -76,6 +102,7 @@ struct Plan {
   DimValues bounds;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
+  std::optional<Budget> budget;
 
   std::vector<PlanWeight> weights;
   int64_t weight_bytes = 0;
