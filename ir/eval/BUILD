@@ -5,6 +5,7 @@ load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 cc_library(
     name = "eval",
     srcs = [
+        "attention.cc",
         "contractions.cc",
         "elementwise.cc",
         "evaluator.cc",
@@ -16,6 +17,7 @@ cc_library(
         "scalar.h",
         "walk.cc",
         "walk.h",
+        "window_gradients.cc",
     ],
     hdrs = ["evaluator.h"],
     visibility = ["//:__subpackages__"],

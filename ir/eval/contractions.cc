@@ -1,5 +1,4 @@
-// The ops that sum products or windows: matmul, conv, pool and attention.
-#include <cmath>
+// The ops that sum products or windows: matmul, conv and pool.
 #include <limits>
 
 #include "ir/eval/ops.h"
@@ -82,21 +81,6 @@ absl::StatusOr<Tensor> CloseWindows(const Call& call, const Windows& windows) {
   return Transpose(result, ToChannelsLast(result.rank()));
 }
 
-// Reads an f64 tensor of rank 4, in which a size of 1 repeats.
-class Array4 {
- public:
-  explicit Array4(const Tensor& x)
-      : values_(x.values<double>()), strides_(Layout::Broadcast(x.shape(), 4).strides) {}
-
-  double operator()(int64_t a, int64_t b, int64_t c, int64_t d) const {
-    return values_[a * strides_[0] + b * strides_[1] + c * strides_[2] + d * strides_[3]];
-  }
-
- private:
-  absl::Span<const double> values_;
-  Ints strides_;
-};
-
 }  // namespace
 
 absl::StatusOr<Tensor> MatMul(const Call& call) {
@@ -148,45 +132,6 @@ absl::StatusOr<Tensor> Pool(const Call& call) {
     }
   }
   return CloseWindows(call, windows);
-}
-
-absl::StatusOr<Tensor> Attention(const Call& call) {
-  std::vector<Tensor> wide(4, Tensor::Scalar(DType::kF64, 0));
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    ASSIGN_OR_RETURN(wide[i], Convert(call.inputs[i], DType::kF64));
-  }
-  const Array4 q(wide[0]), k(wide[1]), v(wide[2]), mask(wide[3]);
-  const double scale = call.attributes.GetFloat("scale");
-  const bool zero_nans = call.attributes.GetFlag("zero_nans");
-  const bool hides = call.inputs.size() > 3 && call.attributes.Has("hide_at_most");
-  const double hide_at_most = hides ? call.attributes.GetFloat("hide_at_most") : 0;
-  const int64_t keys = wide[1].shape()[1];
-  const int64_t heads_per_group = call.shape[2] / wide[1].shape()[2];
-  const int64_t depth = wide[1].shape()[3];
-  const int64_t width = call.shape[3];
-  ASSIGN_OR_RETURN(Tensor result, Tensor::Zeros(DType::kF64, call.shape));
-  ASSIGN_OR_RETURN(Tensor row_storage, Tensor::Zeros(DType::kF64, {keys}));
-  const absl::Span<double> row = row_storage.values<double>();
-  double* out = result.values<double>().data();
-  for (int64_t b = 0; b < call.shape[0]; ++b) {
-    for (int64_t s = 0; s < call.shape[1]; ++s) {
-      for (int64_t h = 0; h < call.shape[2]; ++h, out += width) {
-        const int64_t g = h / heads_per_group;
-        for (int64_t t = 0; t < keys; ++t) {
-          double dot = 0;
-          for (int64_t d = 0; d < depth; ++d) dot += q(b, s, h, d) * k(b, t, g, d);
-          const bool hidden = hides && mask(b, h, s, t) <= hide_at_most;
-          row[t] = (hidden ? 0 : scale * dot) + mask(b, h, s, t);
-        }
-        SoftmaxInPlace(row);
-        for (int64_t t = 0; t < keys; ++t) {
-          const double weight = zero_nans && std::isnan(row[t]) ? 0 : row[t];
-          for (int64_t e = 0; e < width; ++e) out[e] += weight * v(b, t, g, e);
-        }
-      }
-    }
-  }
-  return Convert(result, call.dtype);
 }
 
 }  // namespace thimble::eval

@@ -33,13 +33,18 @@ absl::StatusOr<Tensor> Dispatch(Op op, const eval::Call& call) {
     case Op::kScan: return eval::Scan(call);
     case Op::kSort: return eval::Sort(call);
     case Op::kMatMul: return eval::MatMul(call);
-    case Op::kAllReduce: return in[0];
+    case Op::kAllReduce: case Op::kSwapOut: case Op::kSwapIn: return in[0];
     case Op::kConv: return eval::Conv(call);
     case Op::kPool: return eval::Pool(call);
     case Op::kSoftmax: return eval::Softmax(call);
     case Op::kNorm: return eval::Norm(call);
     case Op::kAttention: return eval::Attention(call);
-    default: return Unsupported("not evaluated yet");
+    case Op::kMapReduce: return eval::MapReduce(call);
+    case Op::kConvInputGrad: return eval::ConvInputGrad(call);
+    case Op::kConvFilterGrad: return eval::ConvFilterGrad(call);
+    case Op::kPoolGrad: return eval::PoolGrad(call);
+    case Op::kNormGrad: return eval::NormGrad(call);
+    case Op::kAttentionGrad: return eval::AttentionGrad(call);
       // clang-format on
   }
   LOG(FATAL) << "no such op";

@@ -43,16 +43,26 @@ absl::StatusOr<Tensor> Scatter(const Call& call);
 
 // reductions.cc
 absl::StatusOr<Tensor> Reduce(const Call& call);
+absl::StatusOr<Tensor> MapReduce(const Call& call);
 absl::StatusOr<Tensor> Scan(const Call& call);
 absl::StatusOr<Tensor> Sort(const Call& call);
 absl::StatusOr<Tensor> Softmax(const Call& call);
 absl::StatusOr<Tensor> Norm(const Call& call);
+absl::StatusOr<Tensor> NormGrad(const Call& call);
 void SoftmaxInPlace(absl::Span<double> row);
 
 // contractions.cc
 absl::StatusOr<Tensor> MatMul(const Call& call);
 absl::StatusOr<Tensor> Conv(const Call& call);
 absl::StatusOr<Tensor> Pool(const Call& call);
+
+// window_gradients.cc
+absl::StatusOr<Tensor> ConvInputGrad(const Call& call);
+absl::StatusOr<Tensor> ConvFilterGrad(const Call& call);
+absl::StatusOr<Tensor> PoolGrad(const Call& call);
+
+// attention.cc
 absl::StatusOr<Tensor> Attention(const Call& call);
+absl::StatusOr<Tensor> AttentionGrad(const Call& call);
 
 }  // namespace thimble::eval

@@ -1,4 +1,4 @@
-// The ops that work along rows: reduce, scan, sort, softmax and norm.
+// The ops that work along rows: reduce, scan, sort, softmax, norm and its gradient.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -88,6 +88,18 @@ absl::StatusOr<Tensor> Reduce(const Call& call) {
   return result;
 }
 
+absl::StatusOr<Tensor> MapReduce(const Call& call) {
+  Ints shape(call.shape.size(), 1);
+  for (const Tensor& operand : call.inputs) {
+    for (int i = 0; i < operand.rank(); ++i) {
+      if (operand.shape()[i] != 1) shape[i] = operand.shape()[i];
+    }
+  }
+  ASSIGN_OR_RETURN(const Tensor mapped,
+                   Map(call.attributes.GetProgram("program"), call.inputs, shape));
+  return Reduce({{&mapped, 1}, call.attributes, call.dtype, call.shape});
+}
+
 absl::StatusOr<Tensor> Scan(const Call& call) {
   const Ints perm = ToBack(call.inputs[0].rank(), {call.attributes.GetInt("axis")});
   ASSIGN_OR_RETURN(const Tensor rows, Transpose(call.inputs[0], perm));
@@ -143,6 +155,23 @@ absl::StatusOr<Tensor> Norm(const Call& call) {
     for (double& x : row) x -= mean;
     const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
     for (double& x : row) x /= std::sqrt(squares / count + epsilon);
+  });
+}
+
+absl::StatusOr<Tensor> NormGrad(const Call& call) {
+  const double epsilon = call.attributes.GetFloat("epsilon");
+  const bool center = call.attributes.GetFlag("center");
+  ASSIGN_OR_RETURN(const Tensor gradient, Convert(call.inputs[1], DType::kF64));
+  const double* dy = gradient.values<double>().data();
+  return ChangeRows(call, [&](absl::Span<double> row) {
+    const auto count = static_cast<double>(row.size());
+    const double mean = center ? std::accumulate(row.begin(), row.end(), 0.0) / count : 0;
+    const double dy_mean = center ? std::accumulate(dy, dy + row.size(), 0.0) / count : 0;
+    for (double& x : row) x -= mean;
+    const double variance =
+        std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / count + epsilon;
+    const double slope = std::inner_product(row.begin(), row.end(), dy, 0.0) / count / variance;
+    for (double& x : row) x = (*dy++ - dy_mean - x * slope) / std::sqrt(variance);
   });
 }
 

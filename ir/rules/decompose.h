@@ -11,4 +11,8 @@ namespace thimble {
 // node itself need not be in it. Origins are the builder's, and errors go to its status.
 ValueId Decompose(Builder& builder, const Node& node);
 
+// The gradient [B, H, S, T] of what the softmax of `attention` takes, which is the sum of the
+// scores and the mask. `dy` is the gradient of its result.
+ValueId AttentionScoreGradient(Builder& builder, const Node& attention, ValueId dy);
+
 }  // namespace thimble

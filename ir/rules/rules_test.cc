@@ -77,6 +77,69 @@ TEST(Decompose, AttentionWithGroupsAndHiddenRows) {
   ExpectDecompositionAgrees(text, {{"t", 0}});
 }
 
+TEST(Decompose, GradientsOfConvAndPool) {
+  const std::string_view last = R"(
+      input %x: f64[n, h, w, 4]
+      input %w: f64[6, 2, 3, 2]
+      %c = conv(%x, %w) {strides=[2, 1], dilations=[1, 2], low=[1, 2], high=[2, 0], groups=2,
+                         channels_last=1}
+      %dx = conv_input_grad(%c, %w, %x)
+          {sizes=[h, w], strides=[2, 1], dilations=[1, 2], low=[1, 2], high=[2, 0], groups=2,
+           channels_last=1, epilogue=add($0, $1)}
+      %dw = conv_filter_grad(%x, %c) {window=[3, 2], strides=[2, 1], dilations=[1, 2], low=[1, 2],
+                                      high=[2, 0], groups=2, channels_last=1}
+      %p = pool(%x) {kind=sum, window=[2, 2], strides=[1, 2], dilations=[2, 1], low=[1, 0],
+                     high=[1, 1], channels_last=1}
+      %ties = round(%x)
+      %dmax = pool_grad(%ties, %p) {kind=max, window=[2, 2], strides=[1, 2], dilations=[2, 1],
+                                    low=[1, 0], high=[1, 1], channels_last=1}
+      %dsum = pool_grad(%x, %p) {kind=sum, window=[2, 2], strides=[1, 2], dilations=[2, 1],
+                                 low=[1, 0], high=[1, 1], channels_last=1}
+      output dx %dx  output dw %dw  output dmax %dmax  output dsum %dsum)";
+  ExpectDecompositionAgrees(last, {{"n", 2}, {"h", 8}, {"w", 5}});
+  ExpectDecompositionAgrees(last, {{"n", 0}, {"h", 1}, {"w", 2}});
+  ExpectDecompositionAgrees(R"(
+      input %x: f64[2, 3, 8]
+      input %w: f64[4, 3, 2]
+      input %dy: f64[2, 4, 3]
+      %dx = conv_input_grad(%dy, %w)
+          {sizes=[8], strides=[3], dilations=[1], low=[1], high=[0], groups=1}
+      %dw = conv_filter_grad(%x, %dy)
+          {window=[2], strides=[3], dilations=[1], low=[1], high=[0], groups=1}
+      %dp = pool_grad(f64[1, 1, 6] [-inf, 1, nan, nan, 2, 2], f64[1, 1, 7] [1, 2, 4, 8, 16, 32, 64])
+          {kind=max, window=[2], strides=[1], dilations=[1], low=[1], high=[1]}
+      output dx %dx  output dw %dw  output dp %dp)");
+}
+
+TEST(Decompose, GradientsOfNormAndAttention) {
+  const std::string_view text = R"(
+      input %q: f64[b, 2, 3*g, d]
+      input %k: f64[b, t, g, d]
+      input %v: f64[b, t, g, 5]
+      input %dy: f64[b, 2, 3*g, 5]
+      input %mask: f64[b, 1, 2, t]
+      %plain = attention_grad(%q, %k, %v, %dy) {scale=0.3}
+      %hidden = attention_grad(%q, %k, %v, %dy, %mask) {scale=0.3, hide_at_most=0.0}
+      %zeroed = attention_grad(%q, %k, %v, %dy, f64[1, 1, 2, 1] [-inf, 1]) {scale=0.3, zero_nans=1}
+      %dq = sin(%q)
+      %layer = norm_grad(%q, %dq, %q) {epsilon=0.1, center=1, epilogue=add($0, $1)}
+      %rms = norm_grad(%q, %dq) {epsilon=0.1}
+      output plain %plain  output hidden %hidden  output zeroed %zeroed
+      output layer %layer  output rms %rms)";
+  ExpectDecompositionAgrees(text, {{"b", 2}, {"g", 2}, {"t", 4}, {"d", 3}});
+  ExpectDecompositionAgrees(text, {{"t", 0}});
+}
+
+TEST(Decompose, MapReduceKeepsTheTypesOfItsOperands) {
+  const std::string_view text = R"(
+      input %keep: bool[n, 1]
+      input %x: f32[1, 3]
+      %y = map_reduce(%keep, %x, f32[] 2) {program=select($0, $1, $2), kind=mean, axes=[0]}
+      output y %y)";
+  ExpectDecompositionAgrees(text, {{"n", 5}});
+  ExpectDecompositionAgrees(text, {{"n", 0}});
+}
+
 TEST(Decompose, WidensSixteenBitFloats) {
   // In f16 the first row's squares overflow, and the second needs an epsilon that rounds to 0.
   ExpectDecompositionAgrees("%y = norm(f16[2, 2] [300, -400, 0, 0]) {epsilon=1e-12} output y %y",
