@@ -1,18 +1,20 @@
 # The benchmark harness: Thimble beside its peers, with a memory of what was measured.
 
+load("//third_party:embed.bzl", "embed_files")
 load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
-load(":embed.bzl", "embed_files")
 
 embed_files(
     name = "adapter_files",
     srcs = glob(["adapters/*.py"]),
     function = "BenchAdapterFiles",
+    header = "tools/bench/embedded.h",
 )
 
 embed_files(
     name = "page_files",
     srcs = ["page.html"],
     function = "BenchPageFiles",
+    header = "tools/bench/embedded.h",
 )
 
 # Empty unless Bazel is given workspace_status.sh as its --workspace_status_command.
@@ -27,6 +29,7 @@ embed_files(
     name = "commit_files",
     srcs = [":commit"],
     function = "BenchCommitFiles",
+    header = "tools/bench/embedded.h",
 )
 
 cc_library(
