@@ -78,6 +78,7 @@ class Channelwise final : public Kernel {
                                   .low = width.low,
                                   .out = As<float>(operands.back()) + row * width.out * channels,
                                   .out_width = width.out,
+                                  .out_stride = channels,
                                   .finish = epilogue_.FinishAt(operands, row * width.out, 0)});
   }
 

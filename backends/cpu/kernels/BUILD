@@ -9,6 +9,7 @@ PER_TARGET_SOURCES = [
     "gemm.cc",
     "rows.cc",
     "window.cc",
+    "winograd.cc",
 ]
 
 cc_library(

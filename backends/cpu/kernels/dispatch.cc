@@ -27,8 +27,9 @@ Tables MakeTables() {
     if ((supported & kTargets[i].first) == 0 || kGemmRegistrars[i] == nullptr) continue;
     KernelTable& table = tables.entries[tables.count++];
     table.name = kTargets[i].second;
-    for (const Registrars* registrars : {&kCopyRegistrars, &kElementwiseRegistrars,
-                                         &kGemmRegistrars, &kRowsRegistrars, &kWindowRegistrars}) {
+    for (const Registrars* registrars :
+         {&kCopyRegistrars, &kElementwiseRegistrars, &kGemmRegistrars, &kRowsRegistrars,
+          &kWindowRegistrars, &kWinogradRegistrars}) {
       (*registrars)[i](table);
     }
   }

@@ -27,5 +27,6 @@ extern const Registrars kElementwiseRegistrars;
 extern const Registrars kGemmRegistrars;
 extern const Registrars kRowsRegistrars;
 extern const Registrars kWindowRegistrars;
+extern const Registrars kWinogradRegistrars;
 
 }  // namespace thimble

@@ -57,11 +57,16 @@ struct Pass {
   int64_t prefetch_step;  // In bytes.
 };
 
+HWY_INLINE float* OutRow(const GemmBlock& block, int64_t row) {
+  return block.out +
+         (block.out_offsets == nullptr ? row * block.out_stride : block.out_offsets[row]);
+}
+
 // The last panel of a matrix may be cut short, and goes through memory.
 HWY_NOINLINE void StoreRagged(const GemmBlock& block, const Pass& pass, int64_t row, int64_t column,
                               const float* sums, int64_t row_count, int64_t sums_stride) {
   for (int64_t r = 0; r < row_count; ++r) {
-    float* out = block.out + (row + r) * block.out_stride + column;
+    float* out = OutRow(block, row + r) + column;
     ForEachVector(block.columns - column, [&](int64_t i, auto lanes) HWY_ATTR {
       Vector sum[1][1] = {{hn::Load(kFloats, sums + r * sums_stride + i)}};
       if (!pass.is_first) sum[0][0] = hn::Add(sum[0][0], lanes.Load(out + i));
@@ -83,20 +88,19 @@ HWY_INLINE void StoreTile(const GemmBlock& block, const Pass& pass, int64_t row,
     StoreRagged(block, pass, row, column, spilled[0], kRows, kVectors * kLanes);
     return;
   }
-  const int64_t stride = block.out_stride;
-  float* out = block.out + row * stride + column;
+  float* out[kRows];
+  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) out[r] = OutRow(block, row + r) + column;
   if (!pass.is_first) {
     HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
       HWY_UNROLL(16)
       for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = hn::Add(sums[r][v], hn::LoadU(kFloats, out + r * stride + v * kLanes));
+        sums[r][v] = hn::Add(sums[r][v], hn::LoadU(kFloats, out[r] + v * kLanes));
     }
   }
   if (pass.is_last) ApplyFinish(block.finish, row, column, Whole{}, sums);
   HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
     HWY_UNROLL(16)
-    for (int v = 0; v < kVectors; ++v)
-      hn::StoreU(sums[r][v], kFloats, out + r * stride + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[r][v], kFloats, out[r] + v * kLanes);
   }
 }
 
@@ -106,14 +110,15 @@ HWY_INLINE void PrefetchToL2(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), /*rw=*/0, /*locality=*/2);
 }
 
-template <int kRows, int kPanels>
+// With kSingles, each run is one float.
+template <int kRows, int kPanels, bool kSingles>
 HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t row,
                                int64_t column, const float* panel, uintptr_t prefetch) {
   constexpr int kVectors = kPanels * kPanelVectors;
   Vector sums[kRows][kVectors];
   HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
     HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kFloats);
-    hwy::Prefetch(block.out + (row + r) * block.out_stride + column);
+    hwy::Prefetch(OutRow(block, row + r) + column);
   }
   if (pass.is_last && block.finish.residual != nullptr) {
     HWY_UNROLL(16)
@@ -138,44 +143,47 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t
     panel += kPanelWidth;
   };
   const int64_t prefetch_step = pass.prefetch_step;
-  for (int64_t run = 0; run < pass.run_count; ++run) {
-    int64_t k = pass.offsets[run] + pass.begin;
-    const int64_t end = k + pass.length;
+  const int64_t* offsets = pass.offsets;
+  for (int64_t run = 0; run < (kSingles ? 1 : pass.run_count); ++run) {
+    int64_t k = kSingles ? 0 : offsets[run] + pass.begin;
+    const int64_t end = kSingles ? pass.run_count : k + pass.length;
     HWY_UNROLL(1) for (; k <= end - kUnroll; k += kUnroll) {
       HWY_UNROLL(16) for (int p = 0; p < kPanels; ++p) {
         PrefetchToL2(prefetch + p * panel_stride * sizeof(float));
       }
       prefetch += prefetch_step;
-      HWY_UNROLL(16) for (int u = 0; u < kUnroll; ++u) step(k + u);
+      HWY_UNROLL(16) for (int u = 0; u < kUnroll; ++u) step(kSingles ? offsets[k + u] : k + u);
     }
-    HWY_UNROLL(1) for (; k < end; ++k) step(k);
+    HWY_UNROLL(1) for (; k < end; ++k) step(kSingles ? offsets[k] : k);
   }
   StoreTile(block, pass, row, column, sums);
 }
 
 // All the block's columns for kRows rows.
-template <int kRows>
+template <int kRows, bool kSingles>
 void MultiplyStrip(const GemmBlock& block, const Pass& pass, int64_t row, const float* panel,
                    uintptr_t prefetch) {
   constexpr int kPanels = kRows == 1 ? kSingleRowPanels : kTilePanels;
   for (int64_t column = 0; column < block.columns;) {
     const int panels = column + (kPanels - 1) * kPanelWidth < block.columns ? kPanels : 1;
-    (panels == kPanels ? MultiplyTile<kRows, kPanels>
-                       : MultiplyTile<kRows, 1>)(block, pass, row, column, panel, prefetch);
+    (panels == kPanels
+         ? MultiplyTile<kRows, kPanels, kSingles>
+         : MultiplyTile<kRows, 1, kSingles>)(block, pass, row, column, panel, prefetch);
     column += panels * kPanelWidth;
     panel += panels * pass.panel_stride;
     prefetch += panels * pass.panel_stride * sizeof(float);
   }
 }
 
-template <size_t... kCounts>
+template <bool kSingles, size_t... kCounts>
 constexpr auto Strips(std::index_sequence<kCounts...>) {
-  return std::array{MultiplyStrip<kCounts + 1>...};
+  return std::array{MultiplyStrip<kCounts + 1, kSingles>...};
 }
 
 // Each strip fetches its share of the panels from `next` on.
 void RunPass(const GemmBlock& block, Pass pass, const float* panels, const float* next) {
-  static constexpr auto kStrips = Strips(std::make_index_sequence<kTileRows>());
+  constexpr auto kHeights = std::make_index_sequence<kTileRows>();
+  static constexpr std::array kStrips = {Strips<false>(kHeights), Strips<true>(kHeights)};
   constexpr int64_t kLine = kPanelWidth * sizeof(float);
   const int64_t row_count = std::ssize(block.rows);
   const int64_t strips = (row_count + kTileRows - 1) / kTileRows;
@@ -190,7 +198,7 @@ void RunPass(const GemmBlock& block, Pass pass, const float* panels, const float
   int64_t row = 0;
   for (int64_t strip = 0; strip < strips; ++strip) {
     const int64_t rows = height + (strip < taller ? 1 : 0);
-    kStrips[rows - 1](block, pass, row, panels, prefetch);
+    kStrips[block.run_length == 1 ? 1 : 0][rows - 1](block, pass, row, panels, prefetch);
     row += rows;
     prefetch += pass.prefetch_step * (pass.run_count * pass.length / kUnroll);
   }
@@ -216,12 +224,13 @@ void Gemm(const GemmBlock& block) {
   for (int64_t run = 0; run < run_count; run += runs) {
     int64_t begin = 0;
     do {
-      Pass pass = {.offsets = &block.run_offsets[run],
-                   .run_count = std::min(runs, run_count - run),
-                   .begin = begin,
-                   .length = std::min(length, block.run_length - begin),
-                   .panel_stride = depth * kPanelWidth,
-                   .is_first = done == 0};
+      Pass pass = {
+          .offsets = &block.run_offsets[run],
+          .run_count = std::min(runs, run_count - run),
+          .begin = begin,
+          .length = std::min(length, block.run_length - begin),
+          .panel_stride = block.panel_stride > 0 ? block.panel_stride : depth * kPanelWidth,
+          .is_first = done == 0 && !block.accumulate};
       const float* panels = block.panels + done * kPanelWidth;
       done += pass.run_count * pass.length;
       pass.is_last = done == depth;

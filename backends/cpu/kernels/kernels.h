@@ -54,7 +54,8 @@ struct Finish {
 inline constexpr int64_t kPanelWidth = 16;
 
 // out[rows, columns] = A * B. Row r of A is the `run_length` floats at rows[r] + offset, for each
-// of `run_offsets` in turn, which lets a convolution read its input where it lies.
+// of `run_offsets` in turn, which lets a convolution read its input where it lies. Runs of one
+// float are quick too, so A may be a transposed matrix.
 struct GemmBlock {
   std::span<const float* const> rows;
   std::span<const int64_t> run_offsets;
@@ -66,6 +67,11 @@ struct GemmBlock {
   Finish finish;
   // The panels that this thread will probably want next, which are fetched meanwhile. May be null.
   const float* next_panels = nullptr;
+  // From one panel to the next, if B is only some of the rows of a packed matrix.
+  int64_t panel_stride = 0;
+  // If not null, the offset of each row from `out`, in place of `out_stride`.
+  const int64_t* out_offsets = nullptr;
+  bool accumulate = false;  // Whether the product is added to what `out` holds.
 };
 
 // The taps, from `first` until before `end`, of a window that starts at `start` and that fall
@@ -96,9 +102,28 @@ struct WindowRow {
   Outer depth, height;
   int64_t width = 0, channels = 0;
   int64_t window = 1, stride = 1, dilation = 1, low = 0;
-  float* out = nullptr;  // [out_width, channels]
-  int64_t out_width = 0;
+  float* out = nullptr;  // [out_width, channels], with pixels `out_stride` apart.
+  int64_t out_width = 0, out_stride = 0;
   Finish finish;
+};
+
+// One of the linear maps of Winograd's convolution, from a square of pixels to another, for each
+// channel. A 4x4 tile of the result of a 3x3 filter is kOutput(kInput(x) * kFilter(w)).
+struct TileTransform {
+  enum class Kind : uint8_t {
+    kInput,       // 6x6 to 6x6
+    kFilter,      // 3x3 to 6x6
+    kOutput,      // 6x6 to 4x4
+    kOutputGrad,  // The adjoint of kOutput.
+    kFilterGrad,  // The adjoint of kFilter.
+  };
+
+  Kind kind = Kind::kInput;
+  // Each pixel, in row-major order. Its channels are `panels` runs of kPanelWidth, a stride apart.
+  const float* const* from = nullptr;
+  float* const* to = nullptr;
+  int64_t panels = 0;
+  int64_t from_stride = kPanelWidth, to_stride = kPanelWidth;
 };
 
 // For softmax(scale * x + mask).
@@ -126,6 +151,13 @@ struct KernelTable {
                MutableTile to) = nullptr;
   void (*gemm)(const GemmBlock& block) = nullptr;
   void (*window_row)(const WindowRow& row) = nullptr;
+  // For the first `channels` of a max pool's row: adds each of `dy`, which is laid out as row.out,
+  // to `dx`, which is laid out as row.in, at its window's first NaN or else first largest element.
+  void (*max_grad_row)(const WindowRow& row, int64_t channels, const float* dy,
+                       float* dx) = nullptr;
+  // sums[c] += a[r, c] * b[r, c] over the rows r of two f32 tiles whose rows are dense.
+  void (*add_products)(int64_t rows, int64_t columns, Tile a, Tile b, float* sums) = nullptr;
+  void (*transform_tile)(const TileTransform& tile) = nullptr;
 
   // In these three, `out` may be `x`.
 
@@ -134,6 +166,14 @@ struct KernelTable {
   // out = y / sqrt(mean(y * y) + epsilon), where y is x, less its mean if `center`.
   void (*norm)(const float* x, bool center, double epsilon, float* out, int64_t count) = nullptr;
   double (*sum)(const float* x, int64_t count) = nullptr;
+
+  // The gradients for x, given the result `y` of softmax, or the operand of norm. `out` may be any
+  // operand.
+
+  void (*softmax_grad)(const float* y, const float* dy, const SoftmaxOptions& options, float* out,
+                       int64_t count) = nullptr;
+  void (*norm_grad)(const float* x, const float* dy, bool center, double epsilon, float* out,
+                    int64_t count) = nullptr;
 };
 
 // The tables that this CPU can run, best first. There is at least one.

@@ -1,4 +1,4 @@
-// Sums, softmax and normalisation of one row.
+// Sums, softmax and normalisation of one row, and their gradients.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -78,33 +78,82 @@ void Softmax(const float* x, const SoftmaxOptions& options, float* out, int64_t 
                            HWY_ATTR { lanes.Store(hn::Mul(lanes.Load(out + i), share), out + i); });
 }
 
-void Norm(const float* x, bool center, double epsilon, float* out, int64_t count) {
-  const auto size = static_cast<double>(count);
+void SoftmaxGrad(const float* y, const float* dy, const SoftmaxOptions& options, float* out,
+                 int64_t count) {
+  const Vector mean = Splat(static_cast<float>(SumOf(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    return hn::Mul(lanes.Load(y + i), lanes.Load(dy + i));
+  })));
+  const float* mask = options.mask;
+  const Vector scale = Splat(options.scale);
+  const Vector hide_at_most = Splat(options.hide_at_most);
+  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    Vector dx = hn::Mul(hn::Mul(lanes.Load(y + i), scale), hn::Sub(lanes.Load(dy + i), mean));
+    if (mask != nullptr) dx = hn::IfThenZeroElse(hn::Le(lanes.Load(mask + i), hide_at_most), dx);
+    lanes.Store(dx, out + i);
+  });
+}
+
+template <typename Term>
+HWY_INLINE Vector MeanOf(int64_t count, const Term& term) {
+  return Splat(static_cast<float>(SumOf(count, term) / static_cast<double>(count)));
+}
+
+// What normalises one row.
+struct Moments {
+  HWY_INLINE Vector Centered(Vector x) const { return hn::Sub(hn::Sub(x, mean), missed); }
+  HWY_INLINE Vector Normalized(Vector x) const { return hn::Mul(Centered(x), scale); }
+
   // Far from zero, an f32 mean is too coarse beside the deviations. What it missed is summed again.
-  Vector mean = hn::Zero(kFloats);
-  Vector missed = mean;
+  Vector mean, missed;
+  Vector scale;
+};
+
+HWY_INLINE Moments MomentsOf(const float* x, bool center, double epsilon, int64_t count) {
+  const auto size = static_cast<double>(count);
+  Moments moments = {hn::Zero(kFloats), hn::Zero(kFloats), hn::Zero(kFloats)};
   if (center) {
-    mean = Splat(static_cast<float>(Sum(x, count) / size));
-    missed = Splat(
-        static_cast<float>(SumOf(count, [&](int64_t i, auto lanes)
-                                            HWY_ATTR { return hn::Sub(lanes.Load(x + i), mean); }) /
-                           size));
+    moments.mean = Splat(static_cast<float>(Sum(x, count) / size));
+    moments.missed = MeanOf(count, [&](int64_t i, auto lanes) HWY_ATTR {
+      return hn::Sub(lanes.Load(x + i), moments.mean);
+    });
   }
-  const auto centered = [&](int64_t i, auto lanes)
-                            HWY_ATTR { return hn::Sub(hn::Sub(lanes.Load(x + i), mean), missed); };
   const double squares = SumOf(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vector y = centered(i, lanes);
+    const Vector y = moments.Centered(lanes.Load(x + i));
     return hn::Mul(y, y);
   });
-  const Vector scale = Splat(static_cast<float>(1 / std::sqrt(squares / size + epsilon)));
-  ForEachVector(count, [&](int64_t i, auto lanes)
-                           HWY_ATTR { lanes.Store(hn::Mul(centered(i, lanes), scale), out + i); });
+  moments.scale = Splat(static_cast<float>(1 / std::sqrt(squares / size + epsilon)));
+  return moments;
+}
+
+void Norm(const float* x, bool center, double epsilon, float* out, int64_t count) {
+  const Moments moments = MomentsOf(x, center, epsilon, count);
+  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    lanes.Store(moments.Normalized(lanes.Load(x + i)), out + i);
+  });
+}
+
+// dy, less its parts along the result and along the mean, which the result cannot follow.
+void NormGrad(const float* x, const float* dy, bool center, double epsilon, float* out,
+              int64_t count) {
+  const Moments moments = MomentsOf(x, center, epsilon, count);
+  const Vector mean =
+      Splat(center ? static_cast<float>(Sum(dy, count) / static_cast<double>(count)) : 0);
+  const Vector along = MeanOf(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    return hn::Mul(moments.Normalized(lanes.Load(x + i)), lanes.Load(dy + i));
+  });
+  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Vector rest = hn::NegMulAdd(moments.Normalized(lanes.Load(x + i)), along,
+                                      hn::Sub(lanes.Load(dy + i), mean));
+    lanes.Store(hn::Mul(rest, moments.scale), out + i);
+  });
 }
 
 void Register(KernelTable& table) {
   table.sum = Sum;
   table.softmax = Softmax;
   table.norm = Norm;
+  table.softmax_grad = SoftmaxGrad;
+  table.norm_grad = NormGrad;
 }
 
 }  // namespace

@@ -96,7 +96,8 @@ class Checker {
                            .window = 3,
                            .low = 1,
                            .out = out.data(),
-                           .out_width = kWidth});
+                           .out_width = kWidth,
+                           .out_stride = channels});
       for (int64_t i = 0; i < std::ssize(out); ++i) {
         double sum = 0;
         float most = -kInfinity;

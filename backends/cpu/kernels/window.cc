@@ -1,4 +1,4 @@
-// Depthwise convolution and pooling, with the channels across the lanes.
+// Depthwise convolution, pooling and their gradients, with the channels across the lanes.
 #include <algorithm>
 #include <limits>
 
@@ -60,7 +60,7 @@ HWY_INLINE void WindowTile(const WindowRow& row, int64_t x, int64_t channel, int
   HWY_UNROLL(8) for (int p = 0; p < kPixels; ++p) {
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v)
-      lanes.Store(sums[p][v], row.out + (x + p) * channels + channel + v * kLanes);
+      lanes.Store(sums[p][v], row.out + (x + p) * row.out_stride + channel + v * kLanes);
   }
 }
 
@@ -108,7 +108,100 @@ void RunWindowRow(const WindowRow& row) {
   }
 }
 
-void Register(KernelTable& table) { table.window_row = RunWindowRow; }
+// Calls `body(offset, number)` for each tap of the window of pixel `x` that is inside the input.
+template <typename Body>
+HWY_INLINE void ForEachTap(const WindowRow& row, int64_t x, TapRange taps, const Body& body) {
+  const int64_t start = (x * row.stride - row.low + taps.first * row.dilation) * row.channels;
+  int32_t number = 0;
+  for (int64_t d = 0; d < row.depth.count; ++d) {
+    for (int64_t h = 0; h < row.height.count; ++h) {
+      int64_t offset = start + d * row.depth.in_stride + h * row.height.in_stride;
+      HWY_UNROLL(1)
+      for (int64_t tap = taps.first; tap < taps.end; ++tap, offset += row.dilation * row.channels)
+        body(offset, number++);
+    }
+  }
+}
+
+template <int kVectors, typename Lanes>
+HWY_INLINE void MaxGradPixel(const WindowRow& row, int64_t x, TapRange taps, int64_t channel,
+                             const float* dy, float* dx, Lanes lanes) {
+  const hn::RebindToSigned<Floats> ints;
+  Vector most[kVectors];
+  hn::Vec<decltype(ints)> winner[kVectors];
+  HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+    most[v] = Splat(-std::numeric_limits<float>::infinity());
+    winner[v] = hn::Zero(ints);
+  }
+  ForEachTap(row, x, taps, [&](int64_t offset, int32_t number) HWY_ATTR {
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+      const Vector value = lanes.Load(row.in + offset + channel + v * kLanes);
+      const Mask stays = hn::Or(hn::Le(value, most[v]), hn::IsNaN(most[v]));
+      most[v] = hn::IfThenElse(stays, most[v], value);
+      winner[v] = hn::IfThenElse(hn::RebindMask(ints, stays), winner[v], hn::Set(ints, number));
+    }
+  });
+  Vector gradient[kVectors];
+  HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+    gradient[v] = lanes.Load(dy + x * row.out_stride + channel + v * kLanes);
+  }
+  ForEachTap(row, x, taps, [&](int64_t offset, int32_t number) HWY_ATTR {
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+      const Mask won = hn::RebindMask(kFloats, hn::Eq(winner[v], hn::Set(ints, number)));
+      float* place = dx + offset + channel + v * kLanes;
+      lanes.Store(hn::Add(lanes.Load(place), hn::IfThenElseZero(won, gradient[v])), place);
+    }
+  });
+}
+
+void MaxGradRow(const WindowRow& shared, int64_t channels, const float* dy, float* dx) {
+  constexpr int kVectors = 4;
+  const WindowRow row = shared;
+  for (int64_t x = 0; x < row.out_width; ++x) {
+    const TapRange taps = TapsInside(x * row.stride - row.low, row.window, row.dilation, row.width);
+    int64_t channel = 0;
+    for (; channel + kVectors * kLanes <= channels; channel += kVectors * kLanes)
+      MaxGradPixel<kVectors>(row, x, taps, channel, dy, dx, Whole{});
+    ForEachVector(channels - channel, [&](int64_t i, auto lanes) HWY_ATTR {
+      MaxGradPixel<1>(row, x, taps, channel + i, dy, dx, lanes);
+    });
+  }
+}
+
+template <int kVectors, typename Lanes>
+HWY_INLINE void AddColumnProducts(int64_t rows, int64_t column, Tile a, Tile b, float* sums,
+                                  Lanes lanes) {
+  const float* x = static_cast<const float*>(a.data) + column;
+  const float* y = static_cast<const float*>(b.data) + column;
+  Vector total[kVectors];
+  HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) total[v] = hn::Zero(kFloats);
+  HWY_UNROLL(1) for (int64_t r = 0; r < rows; ++r) {
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+      total[v] = hn::MulAdd(lanes.Load(x + r * a.row_stride + v * kLanes),
+                            lanes.Load(y + r * b.row_stride + v * kLanes), total[v]);
+    }
+  }
+  HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+    float* place = sums + column + v * kLanes;
+    lanes.Store(hn::Add(lanes.Load(place), total[v]), place);
+  }
+}
+
+// With two loads for each multiply-add, four sums are enough to hide its latency.
+void AddProducts(int64_t rows, int64_t columns, Tile a, Tile b, float* sums) {
+  int64_t column = 0;
+  for (; column + 4 * kLanes <= columns; column += 4 * kLanes)
+    AddColumnProducts<4>(rows, column, a, b, sums, Whole{});
+  ForEachVector(columns - column, [&](int64_t i, auto lanes) HWY_ATTR {
+    AddColumnProducts<1>(rows, column + i, a, b, sums, lanes);
+  });
+}
+
+void Register(KernelTable& table) {
+  table.window_row = RunWindowRow;
+  table.max_grad_row = MaxGradRow;
+  table.add_products = AddProducts;
+}
 
 }  // namespace
 }  // namespace thimble::HWY_NAMESPACE
