@@ -28,6 +28,19 @@ struct Packing {
   friend bool operator==(const Packing&, const Packing&) = default;
 };
 
+// How a constant can be packed a part at a time. It may be cut at multiples of the first cut's
+// `step` along that cut's axis; a part of just one step may be cut by the second; and so on. The
+// parts, each packed by `packing`, are then the packed bytes of the whole, in order.
+struct PackingCuts {
+  struct Cut {
+    int64_t axis = 0;
+    int64_t step = 1;
+  };
+
+  Packing packing;
+  std::vector<Cut> cuts;
+};
+
 struct OperandUse {
   Access access = Access::kDense;
   // Only for a constant operand. The kernel then gets the packed bytes.
@@ -70,6 +83,9 @@ class Target {
   // For a packing that ChooseKernel asked for. `destination` is zeroed and aligned to 64 bytes.
   virtual int64_t PackedSize(const Packing& packing, DType dtype, const Ints& shape) const = 0;
   virtual void Pack(const Packing& packing, const Tensor& value, std::byte* destination) const = 0;
+  virtual PackingCuts CutsOf(const Packing& packing, const Ints& /*shape*/) const {
+    return {packing};
+  }
 };
 
 }  // namespace thimble
