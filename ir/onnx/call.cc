@@ -10,10 +10,12 @@
 namespace thimble {
 
 OnnxCall::OnnxCall(Builder& builder, KnownValues& known, OnnxTensorStore& tensors,
-                   const OnnxNode& node, int64_t opset, std::vector<ValueId> inputs)
+                   const OnnxNode& node, int64_t opset, std::vector<ValueId> inputs,
+                   TrainingNotes* training)
     : b(builder),
       known(known),
       opset(opset),
+      training(training),
       tensors_(tensors),
       node_(node),
       inputs_(std::move(inputs)),

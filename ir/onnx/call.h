@@ -14,6 +14,7 @@
 #include "ir/onnx/known_values.h"
 #include "ir/onnx/model.h"
 #include "ir/onnx/tensor_store.h"
+#include "ir/onnx/training_notes.h"
 
 namespace thimble {
 
@@ -23,11 +24,12 @@ class OnnxCall {
  public:
   // `node` holds no references to attributes, and `inputs` has kNoValue for those left out.
   OnnxCall(Builder& builder, KnownValues& known, OnnxTensorStore& tensors, const OnnxNode& node,
-           int64_t opset, std::vector<ValueId> inputs);
+           int64_t opset, std::vector<ValueId> inputs, TrainingNotes* training);
 
   Builder& b;
   KnownValues& known;
   const int64_t opset;
+  TrainingNotes* const training;  // Null unless the model is imported for training.
 
   const std::vector<ValueId>& inputs() const { return inputs_; }
   bool Has(size_t input) const { return input < inputs_.size() && inputs_[input] != kNoValue; }

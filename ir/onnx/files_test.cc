@@ -165,9 +165,10 @@ TEST(OnnxFiles, JoinsFloatDataThatComesInPieces) {
   const std::string second = FieldHeader(4, 2000) + all.substr(2000);
   std::string tensor = FloatVector("w", 1000).SerializeAsString();
   tensor += FieldHeader(4, 2000) + all.substr(0, 2000) + second;
-  const std::string path = FreshFolder() / "w.pb";
-  Write(path, tensor);
-  EXPECT_EQ(ReadOnnxTensor(path).value_or(Tensor()), Counting({1000}));
+  const std::string initializer = FieldHeader(5, std::ssize(tensor)) + tensor;
+  const std::string model = ModelBytes(17, "() => (float[n] y) { y = Identity(w) }") +
+                            FieldHeader(7, std::ssize(initializer)) + initializer;
+  EXPECT_TRUE(Gives(ImportBytes(model), {}, {Counting({1000})}));
 }
 
 TEST(OnnxFiles, ImportsAFileOfFiveGigabytesThroughASmallWindow) {

@@ -1,125 +1,18 @@
 #include "ir/onnx/import.h"
 
-#include <algorithm>
-#include <set>
-#include <utility>
-
-#include "absl/strings/str_join.h"
-#include "ir/builder.h"
 #include "ir/io/file.h"
-#include "ir/onnx/importer.h"
+#include "ir/onnx/import_model.h"
 #include "ir/onnx/needs.h"
 #include "ir/onnx/parse.h"
-#include "ir/onnx/tensor_store.h"
-#include "ir/onnx/unsupported.h"
 #include "ir/status.h"
 
 namespace thimble {
 namespace {
 
-absl::StatusOr<DType> ElementTypeOf(const OnnxPort& port) {
-  if (port.kind != "tensor")
-    return Unsupported("its type is ", port.kind, ", and only tensors are supported");
-  return FromOnnxType(port.type);
-}
-
-absl::Status CheckOptionNames(const OnnxGraph& graph, const ImportOptions& options) {
-  std::set<std::string_view> inputs;
-  std::set<std::string> symbols;
-  for (const OnnxPort& input : graph.inputs) {
-    inputs.insert(input.name);
-    for (const Dim& size : input.shape.value_or(Shape())) size.CollectSymbols(symbols);
-  }
-  for (const auto& [name, value] : options.dims) {
-    if (!symbols.contains(name)) {
-      return Invalid("the model has no dimension '", name, "'; it has ",
-                     symbols.empty() ? "none" : absl::StrJoin(symbols, ", "));
-    }
-    if (value < 0 || value > kMaxSymbolValue) {
-      return Invalid("dimension '", name, "' must be from 0 to ", kMaxSymbolValue);
-    }
-  }
-  for (const auto& [name, shape] : options.input_shapes) {
-    if (!inputs.contains(name)) return Invalid("the model has no input '", name, "'");
-  }
-  for (const auto& [name, value] : options.input_values) {
-    if (!inputs.contains(name)) return Invalid("the model has no input '", name, "'");
-  }
-  return absl::OkStatus();
-}
-
-// Checks `given` against the declared type, and adds the symbols that it fixes to `dims`.
-absl::Status Bind(const OnnxPort& input, DType declared, const TensorType& given, DimValues& dims) {
-  const Shape shape = input.shape.value_or(given.shape);
-  bool fits = given.dtype == declared && given.shape.size() == shape.size();
-  DimValues fixed_before;
-  for (size_t i = 0; fits && i < shape.size(); ++i) {
-    if (const std::optional<std::string_view> symbol = shape[i].symbol()) {
-      const auto [entry, is_new] = dims.emplace(*symbol, given.shape[i].value());
-      if (!is_new) fixed_before.insert(*entry);
-    }
-    fits = shape[i].Substitute(dims) == given.shape[i];
-  }
-  if (fits) return absl::OkStatus();
-  return Invalid("input '", input.name, "' is ", given, ", but the model expects ", Describe(input),
-                 fixed_before.empty() ? "" : " with ", ToString(fixed_before));
-}
-
-absl::StatusOr<std::vector<TensorType>> InputTypes(const OnnxGraph& graph,
-                                                   const ImportOptions& options) {
-  RETURN_IF_ERROR(CheckOptionNames(graph, options));
-  DimValues dims = options.dims;
-  std::vector<TensorType> types;
-  for (const OnnxPort& input : graph.inputs) {
-    const std::string context = absl::StrCat("input '", input.name, "'");
-    ASSIGN_OR_RETURN(const DType dtype, WithContext(ElementTypeOf(input), context));
-    std::optional<TensorType> given;
-    if (const auto value = options.input_values.find(input.name);
-        value != options.input_values.end()) {
-      given = value->second.type();
-    } else if (const auto shape = options.input_shapes.find(input.name);
-               shape != options.input_shapes.end()) {
-      given = {dtype, ToShape(shape->second)};
-    }
-    if (given) {
-      RETURN_IF_ERROR(Bind(input, dtype, *given, dims));
-      types.push_back(*given);
-    } else if (input.shape) {
-      types.push_back({dtype, *input.shape});
-    } else {
-      return NeedsError({.input_shapes = true}, context + " has no declared rank; fix its shape");
-    }
-  }
-  for (TensorType& type : types) {
-    for (Dim& size : type.shape) size = size.Substitute(dims);
-  }
-  return types;
-}
-
 absl::StatusOr<Graph> Import(const std::shared_ptr<const ByteSource>& source,
                              const ImportOptions& options) {
   ASSIGN_OR_RETURN(const OnnxModel model, ParseOnnxModel(*source));
-  RETURN_IF_ERROR(CheckOpsSupported(model, model.graph));
-  if (model.graph.outputs.empty()) return Invalid("the graph has no outputs");
-  std::set<std::string_view> output_names;
-  for (const OnnxPort& output : model.graph.outputs) {
-    if (!output_names.insert(output.name).second)
-      return Invalid("the graph lists output '", output.name, "' twice");
-  }
-  ASSIGN_OR_RETURN(const std::vector<TensorType> types, InputTypes(model.graph, options));
-
-  Graph graph;
-  Builder builder(graph);
-  std::vector<ValueId> inputs;
-  for (size_t i = 0; i < types.size(); ++i) {
-    const std::string& name = model.graph.inputs[i].name;
-    inputs.push_back(builder.Input(name, types[i]));
-    if (const auto value = options.input_values.find(name); value != options.input_values.end()) {
-      inputs.back() = builder.Literal(value->second.Clone());
-    }
-  }
-  RETURN_IF_ERROR(builder.status());
-  RETURN_IF_ERROR(ImportNodes(model, source, inputs, builder));
+  ASSIGN_OR_RETURN(const Graph graph, ImportModel(model, source, options, /*training=*/nullptr));
 
   // Most of the shape arithmetic is dead by now.
   std::vector<ValueId> outputs;
@@ -132,16 +25,6 @@ absl::StatusOr<Graph> Import(const std::shared_ptr<const ByteSource>& source,
     }
   }
   return Reorder(graph, Ancestors(graph, outputs));
-}
-
-std::vector<OnnxPortInfo> PortInfos(const std::vector<OnnxPort>& ports) {
-  std::vector<OnnxPortInfo> infos;
-  for (const OnnxPort& port : ports) {
-    infos.push_back({port.name, Describe(port)});
-    const absl::StatusOr<DType> dtype = ElementTypeOf(port);
-    if (dtype.ok() && port.shape) infos.back().type = {*dtype, *port.shape};
-  }
-  return infos;
 }
 
 }  // namespace
@@ -183,12 +66,6 @@ absl::StatusOr<OnnxModelInfo> ReadOnnxInfo(const std::shared_ptr<const ByteSourc
 absl::StatusOr<OnnxModelInfo> ReadOnnxInfo(const std::string& path) {
   ASSIGN_OR_RETURN(const auto source, OpenFile(path));
   return ReadOnnxInfo(source);
-}
-
-absl::StatusOr<Tensor> ReadOnnxTensor(const std::string& path) {
-  ASSIGN_OR_RETURN(const auto source, OpenFile(path));
-  ASSIGN_OR_RETURN(const OnnxTensor tensor, WithContext(ParseOnnxTensor(*source), path));
-  return WithContext(OnnxTensorStore(source).Load(tensor), path);
 }
 
 }  // namespace thimble

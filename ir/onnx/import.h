@@ -76,7 +76,4 @@ struct OnnxModelInfo {
 absl::StatusOr<OnnxModelInfo> ReadOnnxInfo(const std::shared_ptr<const ByteSource>& source);
 absl::StatusOr<OnnxModelInfo> ReadOnnxInfo(const std::string& path);
 
-// Reads a `.pb` file that holds one TensorProto.
-absl::StatusOr<Tensor> ReadOnnxTensor(const std::string& path);
-
 }  // namespace thimble

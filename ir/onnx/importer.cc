@@ -1,7 +1,5 @@
 #include "ir/onnx/importer.h"
 
-#include <algorithm>
-#include <array>
 #include <optional>
 #include <string>
 #include <utility>
@@ -61,38 +59,15 @@ absl::Status CheckOpset(int64_t opset) {
   return Unsupported("opset ", opset, " is newer than the newest supported, ", kNewestOpset);
 }
 
-// Ops that take several steps, of which one could overflow or lose its digits in a 16-bit float
-// though the result would not. All their float outputs have the type of their first input.
-bool NeedsWideIntermediates(std::string_view op) {
-  constexpr auto kOps = std::to_array<std::string_view>({"AveragePool",
-                                                         "Einsum",
-                                                         "GRU",
-                                                         "Gemm",
-                                                         "GlobalLpPool",
-                                                         "GridSample",
-                                                         "LRN",
-                                                         "LSTM",
-                                                         "LogSoftmax",
-                                                         "LpNormalization",
-                                                         "LpPool",
-                                                         "Mean",
-                                                         "MeanVarianceNormalization",
-                                                         "RNN",
-                                                         "ReduceL1",
-                                                         "ReduceL2",
-                                                         "ReduceLogSum",
-                                                         "ReduceLogSumExp",
-                                                         "ReduceSumSquare",
-                                                         "Resize",
-                                                         "Sum",
-                                                         "Upsample"});
-  return std::ranges::count(kOps, op) > 0;
-}
-
 class Importer {
  public:
-  Importer(const OnnxModel& model, std::shared_ptr<const ByteSource> source, Builder& builder)
-      : model_(model), b_(builder), known_(builder), tensors_(std::move(source)) {
+  Importer(const OnnxModel& model, std::shared_ptr<const ByteSource> source, Builder& builder,
+           TrainingNotes* training)
+      : model_(model),
+        b_(builder),
+        known_(builder),
+        tensors_(std::move(source)),
+        training_(training) {
     for (const TensorPtr& tensor : model.graph.initializers) weight_names_.insert(tensor->name);
   }
 
@@ -255,6 +230,7 @@ class Importer {
   Builder& b_;
   KnownValues known_;
   OnnxTensorStore tensors_;
+  TrainingNotes* training_;
   absl::flat_hash_map<TensorPtr, ValueId> weights_;
   absl::flat_hash_set<std::string> weight_names_;
   absl::flat_hash_set<std::pair<ValueId, std::string>> named_;
@@ -271,11 +247,13 @@ absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
     ASSIGN_OR_RETURN(inputs.emplace_back(), name.empty() ? kNoValue : Lookup(name, scope));
   }
   const DType first = inputs.empty() ? DType::kF32 : b_.dtype(inputs[0]);
-  const bool widens = IsNarrowFloat(first) && NeedsWideIntermediates(node.op);
+  const OnnxLowering* lowering = FindLowering(node.op);
+  const bool widens =
+      IsNarrowFloat(first) && lowering != nullptr && lowering->intermediates == OnnxLowering::kWide;
   for (ValueId& input : inputs) {
     if (widens && b_.dtype(input) == first) input = b_.Cast(input, DType::kF32);
   }
-  OnnxCall call(b_, known_, tensors_, node, scope.opset, std::move(inputs));
+  OnnxCall call(b_, known_, tensors_, node, scope.opset, std::move(inputs), training_);
   ASSIGN_OR_RETURN(Values outputs, Lower(node, call, scope));
   for (ValueId& output : outputs) {
     if (widens && output != kNoValue) output = b_.Cast(output, first);
@@ -301,12 +279,13 @@ absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
 }  // namespace
 
 absl::Status ImportNodes(const OnnxModel& model, std::shared_ptr<const ByteSource> source,
-                         absl::Span<const ValueId> inputs, Builder& builder) {
+                         absl::Span<const ValueId> inputs, Builder& builder,
+                         TrainingNotes* training) {
   const OnnxGraph& graph = model.graph;
   Scope scope = {.opset = model.opset};
   for (size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
   ASSIGN_OR_RETURN(const Values outputs,
-                   Importer(model, std::move(source), builder).ImportGraph(graph, scope));
+                   Importer(model, std::move(source), builder, training).ImportGraph(graph, scope));
   for (size_t i = 0; i < outputs.size(); ++i) builder.Output(graph.outputs[i].name, outputs[i]);
   return builder.status();
 }

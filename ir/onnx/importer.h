@@ -7,12 +7,14 @@
 #include "absl/types/span.h"
 #include "ir/builder.h"
 #include "ir/onnx/model.h"
+#include "ir/onnx/training_notes.h"
 
 namespace thimble {
 
 // Adds the nodes and outputs of `model`, which was parsed from `source`, to the builder's graph.
-// `inputs` has a value for each input of the model.
+// `inputs` has a value for each input of the model. `training` is null for inference.
 absl::Status ImportNodes(const OnnxModel& model, std::shared_ptr<const ByteSource> source,
-                         absl::Span<const ValueId> inputs, Builder& builder);
+                         absl::Span<const ValueId> inputs, Builder& builder,
+                         TrainingNotes* training);
 
 }  // namespace thimble

@@ -24,7 +24,7 @@ constexpr auto kStandardFunctions = std::to_array<OnnxLowering>({
     {"DynamicQuantizeLinear", Standard},
     {"HammingWindow", Standard, 1, 1, "output_datatype periodic"},
     {"HannWindow", Standard, 1, 1, "output_datatype periodic"},
-    {"MeanVarianceNormalization", Standard, 1, 1, "axes"},
+    {"MeanVarianceNormalization", Standard, 1, 1, "axes", OnnxLowering::kWide},
     {"NegativeLogLikelihoodLoss", Standard, 2, 3, "ignore_index reduction"},
     {"RotaryEmbedding", Standard, 3, 4, "interleaved num_heads rotary_embedding_dim"},
     {"SoftmaxCrossEntropyLoss", Standard, 2, 3, "ignore_index reduction"},

@@ -1,6 +1,7 @@
 // The table of ONNX ops. A new op is one function and one row in the ops_*.cc file of its theme.
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <string_view>
 
@@ -15,6 +16,9 @@ using OnnxResult = absl::StatusOr<ValueId>;
 
 struct OnnxLowering {
   static constexpr size_t kAny = std::numeric_limits<size_t>::max();
+  // kWide is for an op of several steps, of which one could overflow or lose its digits in a 16-bit
+  // float though the result would not. Its float outputs must have the type of its first input.
+  enum Intermediates : uint8_t { kNarrow, kWide };
 
   std::string_view op;
   OnnxResult (*lower)(OnnxCall&);
@@ -23,6 +27,7 @@ struct OnnxLowering {
   size_t max_inputs = 1;
   // Those of every opset, with spaces between. A node with any other is refused.
   std::string_view attributes;
+  Intermediates intermediates = kNarrow;
 };
 
 // Null if the op has none.

@@ -1,5 +1,6 @@
 // Arithmetic, comparisons, casts and activations.
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "ir/onnx/idioms.h"
@@ -112,15 +113,34 @@ OnnxResult CastLike(OnnxCall& c) { return c.b.Cast(c.In(0), c.b.dtype(c.In(1)));
 
 OnnxResult Identity(OnnxCall& c) { return c.In(0); }
 
-OnnxResult Dropout(OnnxCall& c) {
-  if (c.Has(2)) {
-    ASSIGN_OR_RETURN(const double training, c.FloatIn(2));
-    ASSIGN_OR_RETURN(const double ratio, training != 0 && c.Has(1) ? c.FloatIn(1) : 0.5);
-    if (training != 0 && ratio != 0) return Unsupported("random ops are not supported");
+// The share of its elements that a Dropout drops.
+absl::StatusOr<double> DroppedShare(OnnxCall& c) {
+  if (c.training != nullptr && c.training->for_evaluation()) return 0;
+  if (c.opset < 12) {
+    // From opset 7 on, the runtime alone decides the mode.
+    return c.training != nullptr && !c.Flag("is_test") ? c.Float("ratio", 0.5) : 0;
   }
-  const DType mask = c.opset < 10 ? c.b.dtype(c.In(0)) : DType::kBool;
-  if (c.Wants(1)) c.Set(1, c.b.Broadcast(c.b.Scalar(mask, 1), c.b.shape(c.In(0))));
-  return c.In(0);
+  ASSIGN_OR_RETURN(const double training, c.Has(2) ? c.FloatIn(2) : 0);
+  if (training == 0) return 0;
+  return c.Has(1) ? c.FloatIn(1) : 0.5;
+}
+
+OnnxResult Dropout(OnnxCall& c) {
+  Builder& b = c.b;
+  const ValueId x = c.In(0);
+  const DType mask = c.opset < 10 ? b.dtype(x) : DType::kBool;
+  ASSIGN_OR_RETURN(const double ratio, DroppedShare(c));
+  if (ratio == 0) {
+    if (c.Wants(1)) c.Set(1, b.Broadcast(b.Scalar(mask, 1), b.shape(x)));
+    return x;
+  }
+  if (c.training == nullptr) return Unsupported("random ops are supported only in training");
+  if (!(ratio > 0 && ratio < 1)) return Invalid("the ratio is ", ratio, ", but must be in [0, 1)");
+  const ValueId bits = c.training->DrawBits(b, x, static_cast<uint64_t>(c.Int("seed", 0)));
+  const ValueId keep = b.Map(kLessEqual, {b.Scalar(DType::kU32, std::floor(ratio * 0x1p32)), bits});
+  if (c.Wants(1)) c.Set(1, b.Cast(keep, mask));
+  const ValueId scaled = b.Mul(x, NumberLike(b, x, 1 / (1 - ratio)));
+  return b.Select(keep, scaled, b.ScalarLike(x, 0));
 }
 
 OnnxResult Clip(OnnxCall& c) {
@@ -277,7 +297,7 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
     {"LessOrEqual", Binary<kLessEqual>, 2, 2},
     {"Log", Unary<kLog>},
     {"Max", Variadic<kMax>, 1, kAny},
-    {"Mean", Mean, 1, kAny},
+    {"Mean", Mean, 1, kAny, "", OnnxLowering::kWide},
     {"Min", Variadic<kMin>, 1, kAny},
     {"Mish", Mish},
     {"Mod", Mod, 2, 2, "fmod"},
@@ -300,7 +320,7 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
     {"Softsign", Softsign},
     {"Sqrt", Unary<kSqrt>},
     {"Sub", Binary<kSub>, 2, 2, kLegacy},
-    {"Sum", Variadic<kAdd>, 1, kAny},
+    {"Sum", Variadic<kAdd>, 1, kAny, "", OnnxLowering::kWide},
     {"Swish", Swish, 1, 1, "alpha"},
     {"Tan", Unary<kTan>},
     {"Tanh", Unary<kTanh>},

@@ -113,8 +113,8 @@ OnnxResult Attention(OnnxCall& c) {
 constexpr auto kLowerings = std::to_array<OnnxLowering>({
     {"Attention", Attention, 3, 7,
      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
-    {"Einsum", Einsum, 1, OnnxLowering::kAny, "equation"},
-    {"Gemm", Gemm, 2, 3, "alpha beta broadcast transA transB"},
+    {"Einsum", Einsum, 1, OnnxLowering::kAny, "equation", OnnxLowering::kWide},
+    {"Gemm", Gemm, 2, 3, "alpha beta broadcast transA transB", OnnxLowering::kWide},
     {"MatMul", MatMul, 2, 2},
 });
 

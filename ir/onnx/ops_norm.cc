@@ -44,34 +44,56 @@ ValueId ScaleChannels(Builder& b, ValueId x, ValueId scale, ValueId bias) {
   return b.Conform(b.Add(scaled, align(bias)), b.shape(x));
 }
 
+// Whether a BatchNormalization normalises by the statistics of the batch.
+absl::StatusOr<bool> UsesBatchStatistics(OnnxCall& c) {
+  if (c.training != nullptr && c.training->for_evaluation()) return false;
+  if (c.Flag("training_mode")) return true;
+  if (c.training != nullptr && c.opset < 7) return !c.Flag("is_test");
+  if (!c.Wants(1)) return false;
+  if (c.training != nullptr && c.opset < 14) return true;
+  return Unsupported("its further outputs need 'training_mode', or before opset 14 to be trained");
+}
+
 OnnxResult BatchNormalization(OnnxCall& c) {
   Builder& b = c.b;
   ASSIGN_OR_RETURN(const ValueId x, c.Ranked(0, 2));
-  const bool training = c.Flag("training_mode");
-  if (!training && c.Wants(1)) return Unsupported("training before opset 14 is not supported");
-  const Shape each = SubShape(b.shape(x), 1, c.Flag("spatial", true) ? 2 : kMaxRank);
+  ASSIGN_OR_RETURN(const bool from_batch, UsesBatchStatistics(c));
+  const bool spatial = c.Flag("spatial", true);
+  const Shape each = SubShape(b.shape(x), 1, spatial ? 2 : kMaxRank);
   const DType wide = b.dtype(x) == DType::kF64 ? DType::kF64 : DType::kF32;
-  const auto parameter = [&](size_t input) { return b.Cast(b.Conform(c.In(input), each), wide); };
-  Moments moments = {parameter(3), parameter(4)};
-  if (training) {
-    Ints axes = AxisRange(2, b.rank(x));
+  const auto widen = [&](ValueId value) { return b.Cast(b.Conform(value, each), wide); };
+  Moments batch = {kNoValue, kNoValue};
+  if (from_batch) {
+    Ints axes = AxisRange(2, spatial ? b.rank(x) : 2);
     axes.push_back(0);
-    const Moments batch = MomentsOver(b, b.Cast(x, wide), axes);
-    const double momentum = c.Float("momentum", 0.9F);
-    const auto update = [&](size_t output, ValueId& running, ValueId current) {
-      current = b.Reshape(current, each);
-      const ValueId kept = b.Mul(running, b.Scalar(wide, momentum));
-      const ValueId blend = b.Add(kept, b.Mul(current, b.Scalar(wide, 1 - momentum)));
-      c.Set(output, b.Cast(blend, b.dtype(c.In(output + 2))));
-      running = current;
-    };
-    update(1, moments.mean, batch.mean);
-    update(2, moments.variance, batch.variance);
+    batch = MomentsOver(b, b.Cast(x, wide), axes);
   }
+  // Gives the statistic to normalise by. The running one is this input, and its next value is the
+  // output two before. Before opset 14 the batch's own is an output too.
+  const auto statistic = [&](size_t input, ValueId of_batch) {
+    const DType type = b.dtype(c.In(input));
+    const ValueId running =
+        c.training != nullptr ? c.training->UseStatistic(b.graph(), c.In(input)) : c.In(input);
+    const ValueId used = from_batch ? b.Reshape(of_batch, each) : widen(running);
+    ValueId next = running;
+    if (from_batch) {
+      const double momentum = c.Float("momentum", 0.9F);
+      const ValueId kept = b.Mul(widen(running), b.Scalar(wide, momentum));
+      next = b.Add(kept, b.Mul(used, b.Scalar(wide, 1 - momentum)));
+    }
+    if (from_batch && c.training != nullptr) {
+      c.training->SpanBatch(of_batch);
+      c.training->UpdateStatistic(b, running, next);
+    }
+    if (c.Wants(input - 2)) c.Set(input - 2, b.Cast(next, type));
+    if (c.Wants(input)) c.Set(input, b.Cast(used, type));
+    return used;
+  };
+  const Moments moments = {statistic(3, batch.mean), statistic(4, batch.variance)};
   const ValueId deviation = Deviation(c, moments.variance);
-  const ValueId scale = b.Div(parameter(1), deviation);
+  const ValueId scale = b.Div(widen(c.In(1)), deviation);
   const ValueId scaled_mean = b.Mul(moments.mean, scale);
-  return ScaleChannels(b, x, scale, b.Sub(parameter(2), scaled_mean));
+  return ScaleChannels(b, x, scale, b.Sub(widen(c.In(2)), scaled_mean));
 }
 
 OnnxResult InstanceNormalization(OnnxCall& c) {
@@ -143,7 +165,7 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
     // The norm op itself accumulates in f32 or better, which is all that `stash_type` asks.
     {"GroupNormalization", GroupNormalization, 3, 3, "epsilon num_groups stash_type"},
     {"InstanceNormalization", InstanceNormalization, 3, 3, "epsilon"},
-    {"LRN", Lrn, 1, 1, "alpha beta bias size"},
+    {"LRN", Lrn, 1, 1, "alpha beta bias size", OnnxLowering::kWide},
     {"LayerNormalization", LayerNormalization, 2, 3, "axis epsilon stash_type"},
     {"RMSNormalization", RmsNormalization, 2, 2, "axis epsilon stash_type"},
 });

@@ -190,9 +190,11 @@ OnnxResult Gru(OnnxCall& c) { return Recurrent(c, GruStep, 3, {"Sigmoid", "Tanh"
 OnnxResult Lstm(OnnxCall& c) { return Recurrent(c, LstmStep, 4, {"Sigmoid", "Tanh", "Tanh"}); }
 
 constexpr auto kLowerings = std::to_array<OnnxLowering>({
-    {"GRU", Gru, 3, 6, "activations clip direction hidden_size layout linear_before_reset"},
-    {"LSTM", Lstm, 3, 8, "activations clip direction hidden_size input_forget layout"},
-    {"RNN", Rnn, 3, 6, "activations clip direction hidden_size layout"},
+    {"GRU", Gru, 3, 6, "activations clip direction hidden_size layout linear_before_reset",
+     OnnxLowering::kWide},
+    {"LSTM", Lstm, 3, 8, "activations clip direction hidden_size input_forget layout",
+     OnnxLowering::kWide},
+    {"RNN", Rnn, 3, 6, "activations clip direction hidden_size layout", OnnxLowering::kWide},
 });
 
 }  // namespace

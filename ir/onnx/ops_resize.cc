@@ -317,11 +317,12 @@ OnnxResult GridSample(OnnxCall& c) {
 }
 
 constexpr auto kLowerings = std::to_array<OnnxLowering>({
-    {"GridSample", GridSample, 2, 2, "align_corners mode padding_mode"},
+    {"GridSample", GridSample, 2, 2, "align_corners mode padding_mode", OnnxLowering::kWide},
     {"Resize", Resize, 1, 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
-     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
-    {"Upsample", Resize, 1, 2, "mode scales"},
+     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+     OnnxLowering::kWide},
+    {"Upsample", Resize, 1, 2, "mode scales", OnnxLowering::kWide},
 });
 
 }  // namespace

@@ -205,15 +205,17 @@ OnnxResult GlobalLpPool(OnnxCall& c) {
 
 constexpr auto kLowerings = std::to_array<OnnxLowering>({
     {"AveragePool", AveragePool, 1, 1,
-     "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+     "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
+     OnnxLowering::kWide},
     {"Col2Im", Col2Im, 3, 3, "dilations pads strides"},
     {"Conv", Conv, 2, 3, "auto_pad dilations group kernel_shape pads strides"},
     {"ConvTranspose", ConvTranspose, 2, 3,
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
     {"GlobalAveragePool", GlobalAveragePool},
-    {"GlobalLpPool", GlobalLpPool, 1, 1, "p"},
+    {"GlobalLpPool", GlobalLpPool, 1, 1, "p", OnnxLowering::kWide},
     {"GlobalMaxPool", GlobalMaxPool},
-    {"LpPool", LpPool, 1, 1, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
+    {"LpPool", LpPool, 1, 1, "auto_pad ceil_mode dilations kernel_shape p pads strides",
+     OnnxLowering::kWide},
     {"MaxPool", MaxPool, 1, 1,
      "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
 });

@@ -297,13 +297,13 @@ absl::Status ParseInto(const absl::StatusOr<std::string>& bytes,
   return message.ParseFromString(*bytes) ? absl::OkStatus() : Invalid("Protobuf cannot parse it");
 }
 
-absl::Status NotOnnx(const ByteSource& source, std::string_view what, const absl::Status& reason) {
-  if (source.size() == 0) return Invalid("the file is empty; expected an ONNX ", what);
+absl::Status NotOnnx(const ByteSource& source, const absl::Status& reason) {
+  if (source.size() == 0) return Invalid("the file is empty; expected an ONNX model");
   if (const std::optional<std::string_view> kind = GuessFileKind(source)) {
-    return Invalid("not an ONNX ", what, " but ", *kind);
+    return Invalid("not an ONNX model but ", *kind);
   }
   if (!absl::IsInvalidArgument(reason)) return reason;
-  return WithContext(reason, absl::StrCat("not a valid ONNX ", what));
+  return WithContext(reason, "not a valid ONNX model");
 }
 
 }  // namespace
@@ -316,7 +316,7 @@ absl::StatusOr<OnnxModel> ParseOnnxModel(const ByteSource& source) {
   if (proto.opset_import().empty()) {
     status.Update(Invalid("it names no opset, as if the file were cut short"));
   }
-  if (!status.ok()) return NotOnnx(source, "model", status);
+  if (!status.ok()) return NotOnnx(source, status);
   OnnxModel model = {.producer = std::string(absl::StripAsciiWhitespace(
                          absl::StrCat(proto.producer_name(), " ", proto.producer_version()))),
                      .ir_version = proto.ir_version(),
@@ -329,14 +329,6 @@ absl::StatusOr<OnnxModel> ParseOnnxModel(const ByteSource& source) {
     }
   }
   return model;
-}
-
-absl::StatusOr<OnnxTensor> ParseOnnxTensor(const ByteSource& source) {
-  TensorProto proto;
-  absl::Status status = ParseInto(StripOnnxTensor(source), proto);
-  if (!proto.has_data_type()) status.Update(Invalid("it names no element type"));
-  if (!status.ok()) return NotOnnx(source, "tensor", status);
-  return Convert(proto);
 }
 
 absl::StatusOr<OnnxFunction> StandardFunction(const OnnxNode& node, int64_t opset,

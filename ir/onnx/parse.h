@@ -13,7 +13,6 @@ namespace thimble {
 
 // An error says what the file is instead, where its first bytes tell.
 absl::StatusOr<OnnxModel> ParseOnnxModel(const ByteSource& source);
-absl::StatusOr<OnnxTensor> ParseOnnxTensor(const ByteSource& source);
 
 // The function that defines `node` in the standard, for inputs of these types. The node's
 // attributes must not be references. The first call is slow: libonnx then registers every schema.

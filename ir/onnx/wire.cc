@@ -199,8 +199,4 @@ absl::StatusOr<std::string> StripOnnxModel(const ByteSource& source) {
   return Stripper(source).Strip(Message::kModel, 0, source.size(), 0);
 }
 
-absl::StatusOr<std::string> StripOnnxTensor(const ByteSource& source) {
-  return Stripper(source).Strip(Message::kTensor, 0, source.size(), 0);
-}
-
 }  // namespace thimble

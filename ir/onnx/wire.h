@@ -18,9 +18,8 @@ inline constexpr int64_t kMaxInlinePayload = 1024;
 // the number of the field that held them, their offset and their length, with spaces between.
 inline constexpr std::string_view kSkippedPayloadKey = "thimble.payload";
 
-// The serialised ModelProto or TensorProto in `source`, less large payloads and what import never
+// The serialised ModelProto in `source`, less large payloads and what import never
 // reads: documentation, metadata and `value_info`. Reads through a small window.
 absl::StatusOr<std::string> StripOnnxModel(const ByteSource& source);
-absl::StatusOr<std::string> StripOnnxTensor(const ByteSource& source);
 
 }  // namespace thimble

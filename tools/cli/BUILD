@@ -1,12 +1,6 @@
 # The `thimble` command: its arguments, its commands and their reports.
 
-load("//exporter:proto.bzl", "lite_proto_library")
 load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
-
-lite_proto_library(
-    name = "tensor_proto",
-    src = "tensor.proto",
-)
 
 # These four make the small runner, and so reach no part of the compiler.
 cc_library(
@@ -15,21 +9,19 @@ cc_library(
         "inputs.cc",
         "process.cc",
         "run.cc",
-        "tensor_file.cc",
     ],
     hdrs = [
         "inputs.h",
         "process.h",
         "run.h",
-        "tensor_file.h",
     ],
     visibility = ["//tools/bench:__pkg__"],
     deps = [
-        ":tensor_proto",
         "//exporter:files",
         "//ir:status",
         "//ir/io:atomic_file",
         "//ir/io:file",
+        "//ir/io:tensor_file",
         "//third_party:abseil",
         "//tools/api:npy",
         "//tools/api:runtime",

@@ -10,9 +10,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "ir/io/tensor_file.h"
 #include "ir/status.h"
 #include "thimble/npy.h"
-#include "tools/cli/tensor_file.h"
 
 namespace thimble {
 namespace {

@@ -21,6 +21,7 @@ cc_library(
         "//ir:status",
         "//ir:tensor",
         "//ir/io:file",
+        "//ir/io:tensor_file",
         "//ir/onnx:import",
         "//third_party:abseil",
         "//third_party:googletest",

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "gtest/gtest.h"
 #include "ir/io/file.h"
+#include "ir/io/tensor_file.h"
 #include "ir/onnx/import.h"
 #include "ir/status.h"
 
@@ -34,7 +35,7 @@ absl::StatusOr<std::vector<Tensor>> ReadTensors(const fs::path& folder, std::str
   while (true) {
     const fs::path path = folder / absl::StrCat(prefix, tensors.size(), ".pb");
     if (!fs::exists(path)) return tensors;
-    ASSIGN_OR_RETURN(tensors.emplace_back(), ReadOnnxTensor(path));
+    ASSIGN_OR_RETURN(tensors.emplace_back(), ReadTensorFile(path));
   }
 }
 

@@ -1,4 +1,4 @@
-#include "tools/cli/tensor_file.h"
+#include "ir/io/tensor_file.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "ir/io/file.h"
+#include "ir/io/npy.h"
+#include "ir/io/tensor.pb.h"
 #include "ir/status.h"
-#include "thimble/npy.h"
-#include "tools/cli/tensor.pb.h"
 
 namespace thimble {
 namespace {
@@ -32,7 +32,7 @@ Elements Of(const google::protobuf::RepeatedField<T>& field) {
   return {field.data(), field.size() * kStride, kStride};
 }
 
-Elements FindElements(const cli::TensorFile& message, DType dtype) {
+Elements FindElements(const io::TensorFile& message, DType dtype) {
   if (message.has_raw_data()) {
     return {message.raw_data().data(), std::ssize(message.raw_data()), ByteSize(dtype)};
   }
@@ -44,7 +44,7 @@ Elements FindElements(const cli::TensorFile& message, DType dtype) {
 }
 
 absl::StatusOr<Tensor> ParseOnnxTensor(const std::string& bytes) {
-  cli::TensorFile message;
+  io::TensorFile message;
   if (bytes.size() > std::numeric_limits<int32_t>::max() || !message.ParseFromString(bytes) ||
       message.data_type() == 0) {
     return Invalid("is not an ONNX tensor");

@@ -1,4 +1,4 @@
-// Reads the file of one input.
+// Reads a file that holds one tensor.
 #pragma once
 
 #include <string>
