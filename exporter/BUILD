@@ -1,7 +1,7 @@
-# Writes and reads the exported files: executables, weights and datasets.
+# Writes and reads the exported files: executables, weights, datasets and checkpoints.
 
+load("//third_party:proto.bzl", "lite_proto_library")
 load("//third_party/precompiled:cc.bzl", "cc_library")
-load(":proto.bzl", "lite_proto_library")
 
 lite_proto_library(
     name = "format",
@@ -13,8 +13,10 @@ cc_library(
     name = "files",
     srcs = [
         "architecture.cc",
+        "checkpoint_file.cc",
         "checksum.cc",
         "container.cc",
+        "dataset_examples.cc",
         "dataset_file.cc",
         "decode.cc",
         "encode.cc",
@@ -26,6 +28,7 @@ cc_library(
     ],
     hdrs = [
         "architecture.h",
+        "checkpoint_file.h",
         "checksum.h",
         "codec.h",
         "container.h",
@@ -42,6 +45,7 @@ cc_library(
         "//ir:status",
         "//ir:tensor",
         "//ir/io:atomic_file",
+        "//ir/io:examples",
         "//ir/io:file",
         "//third_party:abseil",
         "//third_party:xxhash",

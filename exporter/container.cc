@@ -26,10 +26,11 @@ struct Format {
 };
 
 // In the order of FileKind.
-constexpr std::array<Format, 3> kFormats = {{
+constexpr std::array<Format, 4> kFormats = {{
     {"executable", "an executable", "\x89THMBEXE", 1},
     {"weights", "a weights file", "\x89THMBWGT", 1},
     {"dataset", "a dataset", "\x89THMBDAT", 1},
+    {"checkpoint", "a checkpoint", "\x89THMBCKP", 1},
 }};
 
 const Format& FormatOf(FileKind kind) { return kFormats[static_cast<size_t>(kind)]; }

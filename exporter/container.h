@@ -12,9 +12,9 @@
 
 namespace thimble {
 
-enum class FileKind : uint8_t { kExecutable, kWeights, kDataset };
+enum class FileKind : uint8_t { kExecutable, kWeights, kDataset, kCheckpoint };
 
-// "executable", "weights" or "dataset".
+// "executable", "weights", "dataset" or "checkpoint".
 std::string_view Name(FileKind kind);
 // The version that this release writes, which is the newest that it reads.
 uint32_t FormatVersion(FileKind kind);

@@ -123,33 +123,41 @@ absl::StatusOr<DatasetFile> DatasetFile::Open(const std::string& path) {
   return dataset;
 }
 
-absl::StatusOr<Tensor> DatasetFile::ReadTensor(const DatasetInfo::Input& input, uint64_t ordinal) {
-  const auto damaged = [&](std::string_view reason) {
-    return Damaged(file_->name(),
-                   absl::StrCat("input '", input.name, "' of item ", next_item_, " ", reason));
-  };
+absl::Status DatasetFile::DamagedRecord(int64_t ordinal, std::string_view reason) const {
+  const int64_t inputs = std::ssize(info_.inputs);
+  return Damaged(file_->name(), absl::StrCat("input '", info_.inputs[ordinal % inputs].name,
+                                             "' of item ", ordinal / inputs, " ", reason));
+}
+
+absl::StatusOr<DatasetFile::Record> DatasetFile::ReadRecord(int64_t ordinal, int64_t offset) const {
+  const DatasetInfo::Input& input = info_.inputs[ordinal % info_.inputs.size()];
   Ints head(1 + input.smallest.size());
   const int64_t head_bytes = ByteSize(DType::kI64, std::ssize(head));
-  if (head_bytes > data_end_ - offset_) return damaged("lies past the end");
+  if (head_bytes > data_end_ - offset) return DamagedRecord(ordinal, "lies past the end");
   RETURN_IF_ERROR(file_->Read(
-      offset_, {reinterpret_cast<std::byte*>(head.data()), static_cast<size_t>(head_bytes)}));
-  const int64_t start = offset_ + head_bytes;
+      offset, {reinterpret_cast<std::byte*>(head.data()), static_cast<size_t>(head_bytes)}));
+  const int64_t start = offset + head_bytes;
   const Ints shape(head.begin() + 1, head.end());
   if (!AllAtMost(input.smallest, shape) || !AllAtMost(shape, input.largest) ||
       !CheckShape(ToShape(shape)).ok() ||
       ByteSize(input.dtype, ElementCount(shape)) > data_end_ - start) {
-    return damaged("has an impossible shape");
+    return DamagedRecord(ordinal, "has an impossible shape");
   }
-  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(input.dtype, shape));
+  return Record{shape, static_cast<uint64_t>(head[0]), start,
+                start + ByteSize(input.dtype, ElementCount(shape))};
+}
+
+absl::StatusOr<Tensor> DatasetFile::ReadTensor(int64_t ordinal, const Record& record) const {
+  const DType dtype = info_.inputs[ordinal % info_.inputs.size()].dtype;
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, record.shape));
   const absl::Span<std::byte> elements(tensor.data(), tensor.byte_size());
-  RETURN_IF_ERROR(file_->Read(start, elements));
-  if (RecordChecksum(tensor, ordinal) != static_cast<uint64_t>(head[0])) {
-    return damaged("does not match its checksum");
+  RETURN_IF_ERROR(file_->Read(record.start, elements));
+  if (RecordChecksum(tensor, ordinal) != record.checksum) {
+    return DamagedRecord(ordinal, "does not match its checksum");
   }
-  if (input.dtype == DType::kBool) {
+  if (dtype == DType::kBool) {
     for (std::byte& byte : elements) byte = std::min(byte, std::byte{1});
   }
-  offset_ = start + tensor.byte_size();
   return tensor;
 }
 
@@ -160,8 +168,10 @@ absl::StatusOr<std::optional<TensorMap>> DatasetFile::Next() {
   }
   TensorMap item;
   for (const DatasetInfo::Input& input : info_.inputs) {
-    const uint64_t ordinal = next_item_ * info_.inputs.size() + item.size();
-    ASSIGN_OR_RETURN(item[input.name], ReadTensor(input, ordinal));
+    const int64_t ordinal = next_item_ * std::ssize(info_.inputs) + std::ssize(item);
+    ASSIGN_OR_RETURN(const Record record, ReadRecord(ordinal, offset_));
+    ASSIGN_OR_RETURN(item[input.name], ReadTensor(ordinal, record));
+    offset_ = record.end;
   }
   ++next_item_;
   return item;

@@ -1,5 +1,5 @@
-// The dataset file: items, each with a tensor for some of a model's inputs, written and read in
-// order. The shapes may differ from item to item.
+// The dataset file: items, each with a tensor for some of a model's inputs, and perhaps for
+// labels. The shapes may differ from item to item.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,7 @@
 #include "absl/types/span.h"
 #include "ir/constant.h"
 #include "ir/io/atomic_file.h"
+#include "ir/io/examples.h"
 #include "ir/tensor.h"
 
 namespace thimble {
@@ -59,8 +60,25 @@ class DatasetFile {
   // The next item, checked against its checksums, or nothing after the last.
   absl::StatusOr<std::optional<TensorMap>> Next();
 
+  // All items, joined along their first axes, to be read in any order. Beside items of one example,
+  // a tensor may leave that axis out. A record is checked against its checksum when first read.
+  absl::StatusOr<Examples> ToExamples() const;
+
  private:
-  absl::StatusOr<Tensor> ReadTensor(const DatasetInfo::Input& input, uint64_t ordinal);
+  class Column;
+
+  // One tensor of one item.
+  struct Record {
+    Ints shape;
+    uint64_t checksum = 0;
+    int64_t start = 0;  // Of the elements.
+    int64_t end = 0;
+  };
+
+  // `ordinal` counts the records.
+  absl::StatusOr<Record> ReadRecord(int64_t ordinal, int64_t offset) const;
+  absl::StatusOr<Tensor> ReadTensor(int64_t ordinal, const Record& record) const;
+  absl::Status DamagedRecord(int64_t ordinal, std::string_view reason) const;
 
   std::shared_ptr<const ByteSource> file_;
   DatasetInfo info_;

@@ -1,5 +1,6 @@
 # Reads and writes files: sources of bytes, atomic outputs, and NumPy's formats.
 
+load("//third_party:proto.bzl", "lite_proto_library")
 load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:__subpackages__"])
@@ -66,14 +67,50 @@ cc_library(
 )
 
 cc_library(
+    name = "examples",
+    srcs = ["examples.cc"],
+    hdrs = ["examples.h"],
+    deps = [
+        "//ir:status",
+        "//ir:tensor",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
     name = "npz",
-    srcs = ["npz.cc"],
+    srcs = [
+        "npz.cc",
+        "npz_array.cc",
+        "npz_array.h",
+    ],
     hdrs = ["npz.h"],
     deps = [
         ":atomic_file",
+        ":examples",
         ":file",
         ":npy_format",
         ":zip",
+        "//ir:graph",
+        "//ir:status",
+        "//ir:tensor",
+        "//third_party:abseil",
+    ],
+)
+
+lite_proto_library(
+    name = "tensor_proto",
+    src = "tensor.proto",
+)
+
+cc_library(
+    name = "tensor_file",
+    srcs = ["tensor_file.cc"],
+    hdrs = ["tensor_file.h"],
+    deps = [
+        ":file",
+        ":npy",
+        ":tensor_proto",
         "//ir:status",
         "//ir:tensor",
         "//third_party:abseil",

@@ -29,6 +29,11 @@ int OpenUnnamed([[maybe_unused]] const fs::path& folder) {
   return -1;
 }
 
+// How the temporary names for `destination` start. Its own name may be too long to be part of them.
+std::string TemporaryPrefix(const fs::path& destination) {
+  return absl::StrCat(".thimble-", absl::Hex(fs::hash_value(destination.filename())), "-");
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(std::string path, std::string destination)
@@ -104,7 +109,18 @@ absl::Status AtomicFile::Failure() const {
 std::string AtomicFile::FreshTemporaryName() const {
   std::random_device random;
   return fs::path(destination_)
-      .replace_filename(absl::StrCat(".thimble-", absl::Hex(random()), absl::Hex(random())));
+      .replace_filename(
+          absl::StrCat(TemporaryPrefix(destination_), absl::Hex(random()), absl::Hex(random())));
+}
+
+void RemoveLeftovers(const std::string& path) {
+  std::error_code error;
+  const fs::path destination = fs::weakly_canonical(fs::absolute(path, error), error);
+  const std::string prefix = TemporaryPrefix(destination);
+  for (fs::directory_iterator entry(destination.parent_path(), error);
+       !error && entry != fs::directory_iterator(); entry.increment(error)) {
+    if (entry->path().filename().string().starts_with(prefix)) unlink(entry->path().c_str());
+  }
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view bytes) {

@@ -39,6 +39,9 @@ class AtomicFile {
   int descriptor_ = -1;
 };
 
+// Removes what killed writers of `path` have left beside it. None may be at work.
+void RemoveLeftovers(const std::string& path);
+
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 }  // namespace thimble

@@ -10,6 +10,7 @@
 #include "ir/io/atomic_file.h"
 #include "ir/io/file.h"
 #include "ir/io/npy_format.h"
+#include "ir/io/npz_array.h"
 #include "ir/io/zip.h"
 #include "ir/status.h"
 
@@ -65,7 +66,7 @@ class Member {
   std::optional<Tensor> whole_;
 };
 
-// The result of `use(member, context)` for each array, by name.
+// The result of `use(archive, entry, context)` for each array, by name.
 template <typename Map, typename Use>
 absl::StatusOr<Map> ForEachArray(const std::string& path, const Use& use) {
   ASSIGN_OR_RETURN(const auto file, OpenFile(path));
@@ -77,26 +78,46 @@ absl::StatusOr<Map> ForEachArray(const std::string& path, const Use& use) {
     if (entry.name.ends_with('/') && entry.size == 0) continue;  // Zip tools list folders too.
     const std::string_view name = absl::StripSuffix(entry.name, kSuffix);
     const std::string context = absl::StrCat(path, ": array '", name, "'");
-    ASSIGN_OR_RETURN(const auto member, WithContext(Member::Open(file, entry), context));
-    ASSIGN_OR_RETURN(auto result, use(member, context));
+    ASSIGN_OR_RETURN(auto result, use(file, entry, context));
     if (!results.emplace(name, std::move(result)).second) return Invalid(context, " occurs twice");
   }
   return results;
 }
 
+// The result of `use(member, context)` for each array, by name.
+template <typename Map, typename Use>
+absl::StatusOr<Map> ForEachMember(const std::string& path, const Use& use) {
+  return ForEachArray<Map>(
+      path,
+      [&](const auto& archive, const ZipEntry& entry,
+          const std::string& context) -> absl::StatusOr<typename Map::mapped_type> {
+        ASSIGN_OR_RETURN(const auto member, WithContext(Member::Open(archive, entry), context));
+        return use(member, context);
+      });
+}
+
 }  // namespace
 
 absl::StatusOr<TensorMap> ReadNpz(const std::string& path) {
-  return ForEachArray<TensorMap>(path, [](const auto& member, const std::string& context) {
+  return ForEachMember<TensorMap>(path, [](const auto& member, const std::string& context) {
     return WithContext(member->ReadAll(), context);
   });
 }
 
 absl::StatusOr<std::map<std::string, NpzSlices>> StreamNpz(const std::string& path, int64_t count) {
-  return ForEachArray<std::map<std::string, NpzSlices>>(
+  return ForEachMember<std::map<std::string, NpzSlices>>(
       path, [count](const auto& member, const std::string& context) -> absl::StatusOr<NpzSlices> {
         return [=] { return WithContext(member->NextSlice(count), context); };
       });
+}
+
+absl::StatusOr<Examples> OpenNpzExamples(const std::string& path) {
+  using Arrays = decltype(Examples::arrays);
+  const auto open = [](const auto& archive, const ZipEntry& entry, const std::string&) {
+    return absl::StatusOr<Arrays::mapped_type>(std::in_place, OpenNpzArray(archive, entry));
+  };
+  ASSIGN_OR_RETURN(Arrays arrays, ForEachArray<Arrays>(path, open));
+  return Examples{path, std::move(arrays)};
 }
 
 absl::Status WriteNpz(const std::string& path, const TensorMap& tensors) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,11 @@ class ZipReader {
   absl::Status Read(absl::Span<std::byte> destination);
   // Skips what is left, and compares the checksum.
   absl::Status Finish();
+
+  // Where the next byte lies in the archive, unless the member is compressed.
+  std::optional<int64_t> stored_offset() const {
+    return inflater_ == nullptr ? std::optional(offset_) : std::nullopt;
+  }
 
  private:
   struct Inflater;
