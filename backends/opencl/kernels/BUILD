@@ -1,16 +1,80 @@
 # The OpenCL target, and the launches that run each of its kernels. Nothing here needs a driver.
 
+load("//third_party:embed.bzl", "embed_files")
 load("//third_party/precompiled:cc.bzl", "cc_library")
+
+VISIBILITY = [
+    "//backends/opencl:__subpackages__",
+    "//tools:__subpackages__",
+]
 
 cc_library(
     name = "launch",
     hdrs = ["launch.h"],
-    visibility = [
-        "//backends/opencl:__subpackages__",
-        "//tools:__subpackages__",
-    ],
+    visibility = VISIBILITY,
     deps = [
         "//backends:device",
+        "//third_party:abseil",
+    ],
+)
+
+embed_files(
+    name = "source_files",
+    srcs = glob(["*.cl"]),
+    function = "opencl::KernelSources",
+    header = "backends/opencl/kernels/sources.h",
+)
+
+cc_library(
+    name = "sources",
+    srcs = [":source_files"],
+    hdrs = ["sources.h"],
+)
+
+cc_library(
+    name = "scalar_source",
+    srcs = ["scalar_source.cc"],
+    hdrs = ["scalar_source.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        ":sources",
+        "//ir:graph",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "kernels",
+    srcs = [
+        "indexing.cc",
+        "launch.cc",
+        "launch_builder.cc",
+        "launch_builder.h",
+        "layout.cc",
+        "layout.h",
+        "map.cc",
+        "opencl_target.cc",
+        "planner.cc",
+        "planner.h",
+        "reduce.cc",
+        "rows.cc",
+        "windows.cc",
+    ],
+    hdrs = [
+        "launch.h",
+        "opencl_target.h",
+    ],
+    visibility = VISIBILITY,
+    deps = [
+        ":launch",
+        ":scalar_source",
+        ":sources",
+        "//backends:device",
+        "//backends/cpu:target",
+        "//backends/opencl/kernels/products",
+        "//ir:graph",
+        "//ir:plan",
+        "//ir:status",
         "//third_party:abseil",
     ],
 )
