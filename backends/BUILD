@@ -4,7 +4,16 @@ load("//third_party/precompiled:cc.bzl", "cc_library")
 
 cc_library(
     name = "device",
-    hdrs = ["device.h"],
+    srcs = [
+        "device.cc",
+        "host_device.cc",
+        "memory.cc",
+    ],
+    hdrs = [
+        "device.h",
+        "host_device.h",
+        "memory.h",
+    ],
     visibility = [
         "//backends:__subpackages__",
         "//tools:__subpackages__",
@@ -12,6 +21,8 @@ cc_library(
     deps = [
         "//ir:graph",
         "//ir:plan",
+        "//ir:status",
+        "//ir:tensor",
         "//third_party:abseil",
     ],
 )
@@ -19,17 +30,23 @@ cc_library(
 cc_library(
     name = "executor",
     srcs = [
+        "arena.cc",
         "check_plan.cc",
         "executor.cc",
-        "memory.cc",
+        "ports.cc",
+        "program.cc",
     ],
     hdrs = [
+        "arena.h",
         "check_plan.h",
         "executor.h",
-        "memory.h",
+        "ports.h",
         "program.h",
     ],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         ":device",
         "//ir:plan",
@@ -38,5 +55,34 @@ cc_library(
         "//ir:tensor",
         "//ir/placement",
         "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "communicator",
+    hdrs = ["communicator.h"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//ir:tensor",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "collectives",
+    srcs = ["collectives.cc"],
+    hdrs = ["collectives.h"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        ":communicator",
+        ":device",
+        "//ir:plan",
+        "//ir:status",
     ],
 )

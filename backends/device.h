@@ -3,14 +3,19 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "backends/memory.h"
 #include "ir/attributes.h"
 #include "ir/target.h"
+#include "ir/tensor.h"
 
 namespace thimble {
 
@@ -31,7 +36,7 @@ struct KernelCall {
   std::vector<Operand> outputs;
 };
 
-// A kernel made ready for one call's sizes, with its tiles and thread split settled.
+// Code for the host, made ready for one call's sizes, with its tiles and thread split settled.
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -43,13 +48,78 @@ class Kernel {
   virtual absl::Status Run(absl::Span<std::byte* const> operands, std::byte* scratch) = 0;
 };
 
-// Runs one kernel at a time, for one executor. It outlives its kernels.
+// A place where a device computes. That of an empty tensor may be null.
+struct Address {
+  std::byte* host = nullptr;  // Set if the device computes in the host's memory.
+  void* block = nullptr;      // Otherwise the device's own handle,
+  int64_t offset = 0;         // and the bytes from its start.
+
+  Address operator+(int64_t bytes) const {
+    return host != nullptr ? Address{host + bytes} : Address{nullptr, block, offset + bytes};
+  }
+  friend bool operator==(const Address&, const Address&) = default;
+};
+
+// One call, made ready for a queue. It is bound once and enqueued for each run.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  virtual int64_t scratch_bytes() const { return 0; }
+  // Why the host does the work in the device's place. Empty if it does not.
+  virtual std::string_view host_reason() const { return {}; }
+
+  // The arguments are those of Kernel::Run. Runs that are already enqueued keep the old ones.
+  virtual absl::Status Bind(absl::Span<const Address> operands, Address scratch) = 0;
+  virtual absl::Status Enqueue() = 0;
+  // After Queue::Wait, for the runs since the last call: an error that the device met in the data,
+  // or else the seconds that they took if profiled. Not called where the memory is the host's,
+  // since there Enqueue does the work.
+  virtual absl::StatusOr<double> Collect() { return 0.0; }
+};
+
+// Does what is enqueued in that order, for one executor. It outlives its commands.
 class Queue {
  public:
   virtual ~Queue() = default;
-  virtual absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const KernelCall& call) = 0;
+
+  // The commands for kAllReduceKernel and kWaitKernel do nothing, which is right for one process.
+  virtual absl::StatusOr<std::unique_ptr<Command>> CreateCommand(const KernelCall& call) = 0;
+
+  // These enqueue a copy between dense elements and a tensor that Device::Locate accepts. Its
+  // memory must last until Wait.
+  virtual absl::Status CopyIn(const Tensor& from, Address to) = 0;
+  virtual absl::Status CopyOut(Address from, Tensor& to) = 0;
+
+  // Ends a run, whether it failed or not, and has the device start on it.
+  virtual absl::Status Flush() = 0;
+  // Returns when all that was enqueued is done. It may be called within a run.
+  virtual absl::Status Wait() = 0;
+  virtual void SetProfiling(bool /*on*/) {}
+
+  // Copies that return when they are done, and thus all that was enqueued before.
+  absl::Status Read(Address from, absl::Span<std::byte> to);
+  absl::Status Write(absl::Span<const std::byte> from, Address to);
 };
 
+struct MemoryTraits {
+  // Devices with the same one can use each other's blocks. Null stands for the host's memory.
+  const void* space = nullptr;
+  int64_t max_block_bytes = std::numeric_limits<int64_t>::max();
+  // Of the tensors in a block. At least a cache line, which is also the widest vector.
+  int64_t alignment = 64;
+  // For tests: a checker of memory accesses then knows where each tensor ends.
+  bool block_per_tensor = false;
+
+  bool is_host() const { return space == nullptr; }
+};
+
+struct QueueOptions {
+  int threads = 1;  // For work on the host.
+  std::shared_ptr<MemoryAccount> account;
+};
+
+// Thread-safe. It outlives its queues. The defaults are those of a device in the host's memory.
 class Device {
  public:
   virtual ~Device() = default;
@@ -58,7 +128,28 @@ class Device {
   virtual const Target& target() const = 0;
   // One line for people.
   virtual std::string description() const = 0;
-  virtual absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(int threads) const = 0;
+  virtual absl::StatusOr<std::unique_ptr<Queue>> OpenQueue(const QueueOptions& options) const = 0;
+
+  virtual MemoryTraits memory() const { return {}; }
+  // A zeroed block, of which `account` may be null. It may outlive the device.
+  virtual absl::StatusOr<std::shared_ptr<Storage>> Allocate(
+      int64_t bytes, std::shared_ptr<MemoryAccount> account) const;
+  // Where commands can read `tensor` in place, and write it if `written`. Nothing if it has to be
+  // copied, and an error if it lies on another device. Allocates nothing unless it fails.
+  virtual absl::StatusOr<std::optional<Address>> Locate(const Tensor& tensor, bool written) const;
+
+  // A tensor that commands use in place: plain on the CPU, and otherwise remote.
+  absl::StatusOr<Tensor> Zeros(DType dtype, Ints shape,
+                               std::shared_ptr<MemoryAccount> account = nullptr) const;
+};
+
+// A block of a device, with the address of its start.
+struct Block {
+  static absl::StatusOr<Block> Allocate(const Device& device, int64_t bytes,
+                                        std::shared_ptr<MemoryAccount> account);
+
+  std::shared_ptr<Storage> storage;
+  Address start;
 };
 
 }  // namespace thimble

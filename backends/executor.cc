@@ -5,16 +5,10 @@
 #include <set>
 #include <utility>
 
-#include "ir/placement/placement.h"
 #include "ir/status.h"
 
 namespace thimble {
 namespace {
-
-// A cache line, and the widest vector.
-constexpr int64_t kAlignment = 64;
-// Keeps the sum of all buffers' sizes far from overflow.
-constexpr int64_t kMaxTotalBytes = int64_t{1} << 60;
 
 bool InArena(const Buffer& buffer) {
   return buffer.kind == Buffer::Kind::kTemporary || buffer.kind == Buffer::Kind::kOutput;
@@ -45,30 +39,46 @@ bool Fits(const Operand& operand, int64_t offset, int64_t bytes) {
   return first.value() >= 0 && last.value() < bytes / ByteSize(operand.dtype);
 }
 
+std::vector<Lifetime> Slots(const Plan& plan) {
+  std::vector<Lifetime> slots;
+  slots.reserve(plan.buffers.size() + plan.steps.size());
+  for (const Buffer& buffer : plan.buffers)
+    slots.push_back({buffer.first_step, buffer.last_step + 1});
+  for (int64_t i = 0; i < std::ssize(plan.steps); ++i) slots.push_back({i, i + 1});
+  return slots;
+}
+
 }  // namespace
 
-Executor::Executor(std::shared_ptr<const Program> program, std::unique_ptr<Queue> queue)
-    : program_(std::move(program)), queue_(std::move(queue)) {
+Executor::Executor(std::shared_ptr<const Program> program, const Device& device,
+                   const PlacedWeights& weights, std::unique_ptr<Queue> queue)
+    : program_(std::move(program)),
+      on_host_(device.memory().is_host()),
+      arena_(device, program_->account, Slots(program_->plan)),
+      ports_(*program_, device, arena_),
+      queue_(std::move(queue)) {
   const Plan& plan = program_->plan;
-  capacities_.resize(plan.buffers.size() + plan.steps.size());
-  addresses_.resize(capacities_.size());
+  addresses_.resize(plan.buffers.size());
+  users_.resize(plan.buffers.size());
   times_.resize(plan.steps.size());
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    if (plan.buffers[i].kind != Buffer::Kind::kWeight) continue;
-    // No step writes to a weight.
-    addresses_[i] = const_cast<std::byte*>(program_->weights.get()) +
-                    plan.weights[plan.buffers[i].index].offset;
+    const Buffer& buffer = plan.buffers[i];
+    if (buffer.kind == Buffer::Kind::kWeight) addresses_[i] = weights.addresses[buffer.index];
+  }
+  for (int i = 0; i < std::ssize(plan.steps); ++i) {
+    for (const View& view : plan.steps[i].inputs) users_[view.buffer].push_back(i);
+    for (const View& view : plan.steps[i].outputs) users_[view.buffer].push_back(i);
   }
 }
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const Program> program,
                                                            const Device& device, int threads) {
   const Plan& plan = program->plan;
-  if (plan.target != device.target().name()) {
-    return Invalid("a plan for ", plan.target, " cannot run on ", device.target().name());
-  }
-  ASSIGN_OR_RETURN(std::unique_ptr<Queue> queue, device.CreateQueue(threads));
-  std::unique_ptr<Executor> executor(new Executor(std::move(program), std::move(queue)));
+  RETURN_IF_ERROR(program->CheckTarget(device));
+  ASSIGN_OR_RETURN(auto queue, device.OpenQueue({.threads = threads, .account = program->account}));
+  ASSIGN_OR_RETURN(const auto weights, program->WeightsOn(device));
+  std::unique_ptr<Executor> executor(
+      new Executor(std::move(program), device, *weights, std::move(queue)));
   // The bounds together need not be sizes that the model accepts; then the first run places.
   if (EverySymbolHasBound(plan) &&
       CheckRequirements(plan.signature.requirements, plan.bounds).ok()) {
@@ -78,10 +88,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const
 }
 
 bool Executor::IsBoundFor(absl::Span<const Tensor> inputs) const {
-  return is_bound_ &&
-         std::ranges::equal(inputs, bound_inputs_, [](const Tensor& a, const Operand& b) {
-           return a.dtype() == b.dtype && a.shape() == b.shape;
-         });
+  return is_bound_ && ports_.HasShapesOf(inputs);
 }
 
 absl::Status Executor::BindInputs(absl::Span<const Tensor> inputs) {
@@ -94,6 +101,7 @@ absl::Status Executor::BindInputs(absl::Span<const Tensor> inputs) {
                      ", but the model was compiled for at most ", bound->second);
     }
   }
+  RETURN_IF_ERROR(Finish());
   return WithContext(Bind(dims), dims.empty() ? "" : absl::StrCat("with ", ToString(dims)));
 }
 
@@ -123,7 +131,7 @@ absl::StatusOr<Executor::BoundStep> Executor::BindStep(size_t index, const DimVa
   }
   if (ElementCount(call.outputs[0].shape) > 0) {
     if (!program_->rules.empty()) RETURN_IF_ERROR(CheckCall(program_->rules[index], call));
-    ASSIGN_OR_RETURN(bound.kernel, queue_->Prepare(call));
+    ASSIGN_OR_RETURN(bound.command, queue_->CreateCommand(call));
   }
   return bound;
 }
@@ -132,7 +140,7 @@ absl::Status Executor::Bind(const DimValues& dims) {
   const Plan& plan = program_->plan;
   is_bound_ = false;
   steps_.clear();
-  outputs_.clear();
+  ports_.DropOwnResults();
 
   RETURN_IF_ERROR(CheckPortBuffers(plan, dims));
   Ints sizes;
@@ -142,124 +150,107 @@ absl::Status Executor::Bind(const DimValues& dims) {
   for (const Step& step : plan.steps) {
     absl::StatusOr<BoundStep> bound = BindStep(steps_.size(), dims);
     if (!bound.ok()) return WithContext(bound.status(), Describe(step.origins));
-    sizes.push_back(bound->kernel ? bound->kernel->scratch_bytes() : 0);
+    sizes.push_back(bound->command ? bound->command->scratch_bytes() : 0);
     operands_.resize(std::max(operands_.size(), bound->operands.size()));
     steps_.push_back(*std::move(bound));
   }
-  RETURN_IF_ERROR(Reserve(sizes));
-
-  outputs_.resize(plan.signature.outputs.size());
+  RETURN_IF_ERROR(arena_.Reserve(sizes));
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    if (plan.buffers[i].kind != Buffer::Kind::kOutput) continue;
-    const TensorType& type = plan.signature.outputs[plan.buffers[i].index].type;
-    ASSIGN_OR_RETURN(Ints shape, BindShape(type.shape, dims));
-    outputs_[plan.buffers[i].index] =
-        Tensor::Borrow(type.dtype, std::move(shape), addresses_[i], arena_);
+    if (InArena(plan.buffers[i])) addresses_[i] = arena_.address(i);
   }
-  bound_inputs_.clear();
-  for (const TensorInfo& input : plan.signature.inputs) {
-    bound_inputs_.push_back({input.type.dtype, Evaluate(input.type.shape, dims)});
-  }
+  RETURN_IF_ERROR(ports_.Bind(dims));
   dims_ = dims;
   is_bound_ = true;
   return absl::OkStatus();
 }
 
-// Keeps the placement while everything fits it. A buffer never shrinks, so that sizes which take
-// turns settle on one placement.
-absl::Status Executor::Reserve(const Ints& sizes) {
-  if (arena_ != nullptr && std::ranges::equal(sizes, capacities_, std::less_equal<>()))
-    return absl::OkStatus();
-  const Plan& plan = program_->plan;
-  std::vector<Lifetime> lifetimes;
-  lifetimes.reserve(sizes.size());
-  for (const Buffer& buffer : plan.buffers)
-    lifetimes.push_back({buffer.first_step, buffer.last_step + 1});
-  for (int64_t i = 0; i < std::ssize(plan.steps); ++i) lifetimes.push_back({i, i + 1});
-  int64_t total = 0;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] > kMaxTotalBytes - total)
-      return absl::ResourceExhaustedError("the model's tensors are too large");
-    lifetimes[i].size =
-        (std::max(sizes[i], capacities_[i]) + kAlignment - 1) / kAlignment * kAlignment;
-    total += lifetimes[i].size;
-  }
-  const Placement placement = Place(lifetimes);
-
-  arena_.reset();
-  arena_bytes_ = 0;
-  absl::StatusOr<std::shared_ptr<HostBlock>> arena =
-      HostBlock::Allocate(placement.size, program_->account);
-  if (!arena.ok()) return arena.status();
-  arena_ = *std::move(arena);
-  arena_bytes_ = placement.size;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    capacities_[i] = lifetimes[i].size;
-    if (i >= plan.buffers.size() || InArena(plan.buffers[i]))
-      addresses_[i] = arena_->data() + placement.offsets[i];
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Executor::SetInputs(absl::Span<const Tensor> inputs) {
-  const Plan& plan = program_->plan;
-  for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    if (plan.buffers[i].kind != Buffer::Kind::kInput) continue;
-    const Tensor& input = inputs[plan.buffers[i].index];
-    const std::string& name = plan.signature.inputs[plan.buffers[i].index].name;
-    // No step writes to an input.
-    addresses_[i] = const_cast<std::byte*>(input.data());
-    if (input.size() == 0) continue;
-    const auto address = reinterpret_cast<uintptr_t>(input.data());
-    if (address == 0 || address % ByteSize(input.dtype()) != 0) {
-      return Invalid("input '", name, "' has no data, or data that is not aligned for ",
-                     input.dtype());
+absl::Status Executor::EnqueueStep(size_t index) {
+  BoundStep& step = steps_[index];
+  if (step.command == nullptr) return absl::OkStatus();
+  if (!step.has_addresses) {
+    for (size_t i = 0; i < step.operands.size(); ++i) {
+      operands_[i] = addresses_[step.operands[i].buffer] + step.operands[i].offset;
     }
-    if (address - reinterpret_cast<uintptr_t>(arena_->data()) <
-        static_cast<uintptr_t>(arena_bytes_)) {
-      return Invalid(
-          "input '", name,
-          "' is a result of this runner, which the run would overwrite; pass a Clone() of it");
-    }
+    RETURN_IF_ERROR(step.command->Bind(absl::MakeSpan(operands_.data(), step.operands.size()),
+                                       arena_.address(addresses_.size() + index)));
+    step.has_addresses = true;
   }
-  return absl::OkStatus();
+  return step.command->Enqueue();
 }
 
-absl::Status Executor::RunStep(size_t index) {
-  const BoundStep& step = steps_[index];
-  if (step.kernel == nullptr) return absl::OkStatus();
-  for (size_t i = 0; i < step.operands.size(); ++i) {
-    operands_[i] = addresses_[step.operands[i].buffer] + step.operands[i].offset;
-  }
-  return step.kernel->Run(absl::MakeSpan(operands_.data(), step.operands.size()),
-                          addresses_[program_->plan.buffers.size() + index]);
-}
-
-absl::StatusOr<absl::Span<const Tensor>> Executor::Run(absl::Span<const Tensor> inputs) {
+absl::Status Executor::Enqueue(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
   using Clock = std::chrono::steady_clock;
-  if (!IsBoundFor(inputs)) {
-    // Binding replaces outputs_, which `inputs` may be part of.
-    const std::vector<Tensor> kept(inputs.begin(), inputs.end());
-    RETURN_IF_ERROR(BindInputs(kept));
-    return Run(kept);
-  }
-  RETURN_IF_ERROR(SetInputs(inputs));
+  const bool is_timed = profiling_ && on_host_;
+  RETURN_IF_ERROR(ports_.CopyIn(inputs, *queue_));
   for (size_t i = 0; i < steps_.size(); ++i) {
-    const Clock::time_point start = profiling_ ? Clock::now() : Clock::time_point();
-    if (const absl::Status status = RunStep(i); !status.ok()) {
+    const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+    if (const absl::Status status = EnqueueStep(i); !status.ok()) {
       return WithContext(status, Describe(program_->plan.steps[i].origins));
     }
+    if (is_timed) times_[i].seconds += std::chrono::duration<double>(Clock::now() - start).count();
     if (profiling_) {
       ++times_[i].runs;
-      times_[i].seconds += std::chrono::duration<double>(Clock::now() - start).count();
       times_[i].flops += steps_[i].flops;
     }
   }
-  return absl::MakeConstSpan(outputs_);
+  return ports_.CopyOut(outputs, *queue_);
+}
+
+absl::Status Executor::Start(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
+  if (ports_.AreOwnResults(inputs)) {
+    return Start(std::vector<Tensor>(inputs.begin(), inputs.end()), outputs);
+  }
+  if (!IsBoundFor(inputs)) RETURN_IF_ERROR(BindInputs(inputs));
+  RETURN_IF_ERROR(ports_.Attach(inputs, outputs, [&](int buffer, Address address) {
+    addresses_[buffer] = address;
+    for (const int step : users_[buffer]) steps_[step].has_addresses = false;
+  }));
+  is_running_ = true;
+  absl::Status status = Enqueue(inputs, outputs);
+  status.Update(queue_->Flush());
+  return status;
+}
+
+absl::Status Executor::Finish() {
+  if (!std::exchange(is_running_, false)) return absl::OkStatus();
+  absl::Status status = queue_->Wait();
+  for (size_t i = 0; !on_host_ && i < steps_.size(); ++i) {
+    if (steps_[i].command == nullptr) continue;
+    if (const absl::StatusOr<double> seconds = steps_[i].command->Collect(); seconds.ok()) {
+      times_[i].seconds += *seconds;
+    } else {
+      status.Update(WithContext(seconds.status(), Describe(program_->plan.steps[i].origins)));
+    }
+  }
+  return status;
+}
+
+absl::Status Executor::Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
+  const absl::Status started = Start(inputs, outputs);
+  // Even after a failure, the device may be reading the caller's memory. What it met there came
+  // first, and may be the cause.
+  absl::Status status = Finish();
+  status.Update(started);
+  return status;
+}
+
+absl::StatusOr<absl::Span<const Tensor>> Executor::Run(absl::Span<const Tensor> inputs) {
+  // Binding replaces the results, and a run sets those that are state.
+  if (ports_.AreOwnResults(inputs)) return Run(std::vector<Tensor>(inputs.begin(), inputs.end()));
+  if (!IsBoundFor(inputs)) RETURN_IF_ERROR(BindInputs(inputs));
+  ASSIGN_OR_RETURN(const absl::Span<Tensor> results, ports_.OwnResults());
+  RETURN_IF_ERROR(Run(inputs, results));
+  return results;
+}
+
+std::string_view Executor::host_reason(size_t step) const {
+  if (step >= steps_.size() || steps_[step].command == nullptr) return {};
+  return steps_[step].command->host_reason();
 }
 
 void Executor::SetProfiling(bool on) {
   profiling_ = on;
+  queue_->SetProfiling(on);
   if (on) std::ranges::fill(times_, StepTime());
 }
 

@@ -19,10 +19,12 @@ void MemoryAccount::Add(int64_t bytes) {
 
 MemoryCharge::MemoryCharge(int64_t bytes, std::shared_ptr<MemoryAccount> account)
     : bytes_(bytes), account_(std::move(account)) {
-  account_->Add(bytes_);
+  if (account_ != nullptr) account_->Add(bytes_);
 }
 
-MemoryCharge::~MemoryCharge() { account_->Add(-bytes_); }
+MemoryCharge::~MemoryCharge() {
+  if (account_ != nullptr) account_->Add(-bytes_);
+}
 
 absl::StatusOr<std::shared_ptr<HostBlock>> HostBlock::Allocate(
     int64_t bytes, std::shared_ptr<MemoryAccount> account) {
@@ -42,13 +44,12 @@ absl::StatusOr<std::shared_ptr<HostBlock>> HostBlock::Allocate(
 }
 
 HostBlock::HostBlock(std::byte* data, int64_t size, std::shared_ptr<MemoryAccount> account)
-    : data_(data), size_(size), account_(std::move(account)) {
-  account_->Add(size_);
-}
+    : data_(data), size_(size), charge_(size, std::move(account)) {}
 
-HostBlock::~HostBlock() {
-  munmap(data_, size_);
-  account_->Add(-size_);
+HostBlock::~HostBlock() { munmap(data_, size_); }
+
+absl::StatusOr<std::shared_ptr<Storage>> HostBlock::AllocateAnother(int64_t bytes) const {
+  return Allocate(bytes, charge_.account());
 }
 
 }  // namespace thimble

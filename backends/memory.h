@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "ir/tensor.h"
 
 namespace thimble {
 
@@ -17,7 +18,6 @@ class MemoryAccount {
   int64_t peak_bytes() const { return peak_bytes_; }
 
  private:
-  friend class HostBlock;
   friend class MemoryCharge;
   void Add(int64_t bytes);
 
@@ -25,7 +25,8 @@ class MemoryAccount {
   std::atomic<int64_t> peak_bytes_ = 0;
 };
 
-// Counts memory that comes from elsewhere, such as a mapped file, for as long as it lives.
+// Counts memory that comes from elsewhere, such as a mapped file, for as long as it lives. The
+// account may be null.
 class MemoryCharge {
  public:
   MemoryCharge(int64_t bytes, std::shared_ptr<MemoryAccount> account);
@@ -33,31 +34,36 @@ class MemoryCharge {
   MemoryCharge& operator=(const MemoryCharge&) = delete;
   ~MemoryCharge();
 
+  const std::shared_ptr<MemoryAccount>& account() const { return account_; }
+
  private:
   int64_t bytes_;
   std::shared_ptr<MemoryAccount> account_;
 };
 
 // Zeroed, page-aligned host memory that goes back to the system when the block is destroyed.
-class HostBlock {
+class HostBlock final : public Storage {
  public:
-  // The account is charged whole pages.
+  // The account, which may be null, is charged whole pages.
   static absl::StatusOr<std::shared_ptr<HostBlock>> Allocate(
       int64_t bytes, std::shared_ptr<MemoryAccount> account);
 
   HostBlock(const HostBlock&) = delete;
   HostBlock& operator=(const HostBlock&) = delete;
-  ~HostBlock();
+  ~HostBlock() override;
 
   std::byte* data() const { return data_; }
-  int64_t size() const { return size_; }
+  int64_t size() const override { return size_; }
+  std::byte* host_data() const override { return data_; }
+  absl::StatusOr<std::shared_ptr<Storage>> AllocateAnother(int64_t bytes) const override;
+  absl::Status Copy(const Tensor& from, Tensor& to) const override { return to.CopyFrom(from); }
 
  private:
   HostBlock(std::byte* data, int64_t size, std::shared_ptr<MemoryAccount> account);
 
   std::byte* data_;
   int64_t size_;
-  std::shared_ptr<MemoryAccount> account_;
+  MemoryCharge charge_;
 };
 
 }  // namespace thimble

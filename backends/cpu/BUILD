@@ -39,6 +39,8 @@ cc_library(
         "steps.h",
         "tile_loop.h",
     ],
+    # OpenCL's products read the same packings.
+    visibility = ["//backends/opencl/kernels/products:__pkg__"],
     deps = [
         ":thread_pool",
         "//backends:device",
@@ -53,7 +55,10 @@ cc_library(
     name = "target",
     srcs = ["cpu_target.cc"],
     hdrs = ["cpu_target.h"],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         ":steps",
         "//ir:plan",
@@ -72,7 +77,10 @@ cc_library(
         "cgroup.h",
         "cpu_device.h",
     ],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         ":steps",
         ":target",

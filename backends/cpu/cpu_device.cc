@@ -44,7 +44,7 @@ constexpr auto kKernels = std::to_array<NamedKernel>({
     {"attention", MakeAttention},
 });
 
-class CpuQueue final : public Queue {
+class CpuQueue final : public HostQueue {
  public:
   CpuQueue(const KernelTable& kernels, std::unique_ptr<ThreadPool> pool)
       : kernels_(&kernels), pool_(std::move(pool)) {}
@@ -60,7 +60,7 @@ class CpuQueue final : public Queue {
   std::unique_ptr<ThreadPool> pool_;
 };
 
-class CpuDevice final : public Device {
+class CpuDevice final : public HostDevice {
  public:
   explicit CpuDevice(const KernelTable& kernels) : kernels_(&kernels) {}
 
@@ -71,7 +71,7 @@ class CpuDevice final : public Device {
     return absl::StrCat(kernels_->name, ", ", cores, cores == 1 ? " core" : " cores");
   }
 
-  absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(int threads) const override {
+  absl::StatusOr<std::unique_ptr<HostQueue>> CreateQueue(int threads) const override {
     if (threads < 1 || threads > kMaxThreads)
       return Invalid("expected 1 to ", kMaxThreads, " threads, not ", threads);
     ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, ThreadPool::Create(threads));
@@ -90,7 +90,7 @@ std::vector<std::string> CpuInstructionSets() {
   return names;
 }
 
-absl::StatusOr<std::unique_ptr<Device>> OpenCpuDevice(std::string_view instruction_set) {
+absl::StatusOr<std::unique_ptr<HostDevice>> OpenCpuDevice(std::string_view instruction_set) {
   for (const KernelTable& kernels : SupportedKernels()) {
     if (instruction_set.empty() || instruction_set == kernels.name)
       return std::make_unique<CpuDevice>(kernels);

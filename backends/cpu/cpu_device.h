@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "backends/device.h"
+#include "backends/host_device.h"
 
 namespace thimble {
 
@@ -20,6 +20,6 @@ std::vector<std::string> CpuInstructionSets();
 int AvailableCores();
 
 // A CPU device that uses one of CpuInstructionSets(), by default the best.
-absl::StatusOr<std::unique_ptr<Device>> OpenCpuDevice(std::string_view instruction_set = {});
+absl::StatusOr<std::unique_ptr<HostDevice>> OpenCpuDevice(std::string_view instruction_set = {});
 
 }  // namespace thimble

@@ -23,13 +23,16 @@ cc_library(
     name = "runtime_internal",
     srcs = [
         "dataset_reader.cc",
+        "devices.cc",
         "load.cc",
         "runtime.cc",
     ],
     hdrs = [
+        "devices.h",
         "executable_state.h",
         "load.h",
         "no_throw.h",
+        "runner_state.h",
     ],
     visibility = ["//tools/cli:__pkg__"],
     deps = [

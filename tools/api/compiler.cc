@@ -32,18 +32,24 @@ absl::StatusOr<Executable> CompileGraph(Graph graph, const CompileOptions& optio
   const Target& target = device->target();
   ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(graph), target, options.max_dims));
 
-  auto account = std::make_shared<MemoryAccount>();
-  ASSIGN_OR_RETURN(const auto weights, HostBlock::Allocate(plan.weight_bytes, account));
-  RETURN_IF_ERROR(PackWeights(plan, target, weights->data()));
-
   ExecutableState state = {.dims = options.dims};
   for (size_t i = 0; i < plan.signature.inputs.size(); ++i) {
     const auto fixed = fixed_inputs.find(plan.signature.inputs[i].name);
     if (fixed != fixed_inputs.end()) state.fixed_inputs.emplace(i, fixed->second);
   }
-  state.program = std::make_shared<const Program>(Program{.plan = std::move(plan),
-                                                          .weights = {weights, weights->data()},
-                                                          .account = std::move(account)});
+  Program program = {.plan = std::move(plan), .account = std::make_shared<MemoryAccount>()};
+  if (device->memory().is_host()) {
+    ASSIGN_OR_RETURN(const auto weights,
+                     HostBlock::Allocate(program.plan.weight_bytes, program.account));
+    RETURN_IF_ERROR(PackWeights(program.plan, target, weights->data()));
+    program.weights = {weights, weights->data()};
+  } else {
+    RETURN_IF_ERROR(program.PackOnto(*device, [&](const PlanWeight& weight, std::byte* to) {
+      return PackWeight(program.plan, weight, target, to);
+    }));
+    state.device = device;
+  }
+  state.program = std::make_shared<const Program>(std::move(program));
   return ExecutableState::Wrap(std::move(state));
 }
 

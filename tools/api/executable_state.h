@@ -18,13 +18,15 @@ struct ExecutableState {
   }
   static const ExecutableState& Of(const Executable& executable) { return *executable.state_; }
 
-  // Refuses inputs that differ from `fixed_inputs`. Allocates nothing unless it fails.
+  // Refuses inputs that differ from `fixed_inputs`. Allocates nothing if they are plain and agree.
   absl::Status CheckFixedInputs(absl::Span<const Tensor> inputs) const;
 
   std::shared_ptr<const Program> program;
   // The inputs, by position, whose values were compiled in. The plan itself ignores them.
   std::map<size_t, Tensor> fixed_inputs;
   DimValues dims;
+  // Set if only this device has the weights.
+  std::shared_ptr<const Device> device;
 };
 
 // `device`, or the CPU if it is null.
@@ -33,7 +35,7 @@ absl::StatusOr<std::shared_ptr<const Device>> DeviceOrCpu(std::shared_ptr<const 
 // Refuses a count that RunnerOptions::threads does not allow.
 absl::Status CheckThreadCount(int threads);
 
-// Copies that own their elements. Unlike Tensor::Clone, it reports a lack of memory.
+// Plain copies that own their elements. Unlike Tensor::Clone, it reports a lack of memory.
 absl::StatusOr<std::vector<Tensor>> CopyTensors(absl::Span<const Tensor> tensors);
 
 }  // namespace thimble

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "backends/cpu/cpu_target.h"
 #include "backends/memory.h"
 #include "backends/program.h"
 #include "exporter/codec.h"
@@ -10,26 +9,12 @@
 #include "exporter/weights_file.h"
 #include "ir/status.h"
 #include "thimble/runtime.h"
+#include "tools/api/devices.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/no_throw.h"
 
 namespace thimble {
 namespace {
-
-class Offline final : public Device {
- public:
-  explicit Offline(const Target& target) : target_(&target) {}
-
-  const Target& target() const override { return *target_; }
-  std::string description() const override { return absl::StrCat("offline ", target_->name()); }
-  absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(int) const override {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "Cannot run on an offline device; it only stands for the target '", target_->name(), "'"));
-  }
-
- private:
-  const Target* target_;
-};
 
 struct MappedWeights {
   MappedWeights(std::shared_ptr<const std::byte> block, int64_t bytes,
@@ -41,16 +26,6 @@ struct MappedWeights {
 };
 
 }  // namespace
-
-absl::StatusOr<const Target*> FindTarget(std::string_view name) {
-  if (name == CpuTarget().name()) return &CpuTarget();
-  return absl::NotFoundError(absl::StrCat("there is no target '", name, "'; expected 'cpu'"));
-}
-
-absl::StatusOr<std::shared_ptr<const Device>> OfflineDevice(std::string_view target) {
-  ASSIGN_OR_RETURN(const Target* found, FindTarget(target));
-  return std::make_shared<const Offline>(*found);
-}
 
 absl::StatusOr<CheckedPlan> DecodeAndCheck(const ExecutableFile& executable,
                                            std::string_view name) {
@@ -80,8 +55,17 @@ absl::StatusOr<Executable> Executable::Load(const std::string& path, const LoadO
                        .weights = {weights, weights->block.get()},
                        .account = std::move(account),
                        .rules = std::move(checked.rules)};
-    return ExecutableState::Wrap({.program = std::make_shared<const Program>(std::move(program)),
-                                  .dims = std::move(architecture.dims)});
+    ExecutableState state = {.dims = std::move(architecture.dims)};
+    if (options.device != nullptr) {
+      RETURN_IF_ERROR(WithContext(program.CheckTarget(*options.device), file));
+      if (!options.device->memory().is_host()) {
+        RETURN_IF_ERROR(WithContext(program.WeightsOn(*options.device).status(), file));
+        program.weights = nullptr;
+        state.device = options.device;
+      }
+    }
+    state.program = std::make_shared<const Program>(std::move(program));
+    return ExecutableState::Wrap(std::move(state));
   });
 }
 

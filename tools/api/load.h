@@ -12,8 +12,6 @@
 
 namespace thimble {
 
-absl::StatusOr<const Target*> FindTarget(std::string_view name);
-
 struct CheckedPlan {
   Plan plan;  // Without recipes.
   const Target* target;

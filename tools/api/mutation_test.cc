@@ -68,9 +68,9 @@ class FencedKernel final : public Kernel {
   bool packed_;
 };
 
-class FencedQueue final : public Queue {
+class FencedQueue final : public HostQueue {
  public:
-  explicit FencedQueue(std::unique_ptr<Queue> queue) : queue_(std::move(queue)) {}
+  explicit FencedQueue(std::unique_ptr<HostQueue> queue) : queue_(std::move(queue)) {}
 
   absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const KernelCall& call) override {
     constexpr int64_t kTooLarge = 1 << 22;
@@ -82,19 +82,19 @@ class FencedQueue final : public Queue {
   }
 
  private:
-  std::unique_ptr<Queue> queue_;
+  std::unique_ptr<HostQueue> queue_;
 };
 
-class FencedDevice final : public Device {
+class FencedDevice final : public HostDevice {
  public:
   const Target& target() const override { return cpu_->target(); }
   std::string description() const override { return "fenced"; }
-  absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(int threads) const override {
+  absl::StatusOr<std::unique_ptr<HostQueue>> CreateQueue(int threads) const override {
     return std::make_unique<FencedQueue>(cpu_->CreateQueue(threads).value());
   }
 
  private:
-  std::unique_ptr<Device> cpu_ = OpenCpuDevice().value();
+  std::unique_ptr<HostDevice> cpu_ = OpenCpuDevice().value();
 };
 
 std::shared_ptr<const Program> CompileProgram(const Graph& graph) {

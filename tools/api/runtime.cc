@@ -8,28 +8,11 @@
 #include "ir/status.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/no_throw.h"
+#include "tools/api/runner_state.h"
 
 namespace thimble {
 
 std::string_view Version() { return "0.1.0"; }
-
-std::vector<DeviceInfo> ListDevices() {
-  std::vector<DeviceInfo> devices;
-  if (const auto cpu = OpenCpuDevice(); cpu.ok()) devices.push_back({"cpu", (*cpu)->description()});
-  return devices;
-}
-
-absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(std::string_view name) {
-  if (name != "cpu") {
-    return absl::NotFoundError(absl::StrCat("there is no device '", name, "'; expected 'cpu'"));
-  }
-  return OpenCpuDevice();
-}
-
-absl::StatusOr<std::shared_ptr<const Device>> DeviceOrCpu(std::shared_ptr<const Device> device) {
-  if (device != nullptr) return device;
-  return OpenCpuDevice();
-}
 
 absl::Status CheckThreadCount(int threads) {
   if (threads >= 0 && threads <= kMaxThreads) return absl::OkStatus();
@@ -40,7 +23,7 @@ absl::StatusOr<std::vector<Tensor>> CopyTensors(absl::Span<const Tensor> tensors
   std::vector<Tensor> copies;
   for (const Tensor& tensor : tensors) {
     ASSIGN_OR_RETURN(Tensor copy, Tensor::Zeros(tensor.dtype(), tensor.shape()));
-    std::copy_n(tensor.data(), tensor.byte_size(), copy.data());
+    RETURN_IF_ERROR(tensor.CopyTo(copy));
     copies.push_back(std::move(copy));
   }
   return copies;
@@ -48,7 +31,11 @@ absl::StatusOr<std::vector<Tensor>> CopyTensors(absl::Span<const Tensor> tensors
 
 absl::Status ExecutableState::CheckFixedInputs(absl::Span<const Tensor> inputs) const {
   for (const auto& [index, value] : fixed_inputs) {
-    if (index >= inputs.size() || inputs[index] == value) continue;
+    if (index >= inputs.size()) continue;
+    const Tensor& input = inputs[index];
+    if (input.is_plain() && input == value) continue;
+    ASSIGN_OR_RETURN(const Tensor plain, input.ToPlain());
+    if (plain == value) continue;
     return absl::FailedPreconditionError(
         absl::StrCat("input '", program->plan.signature.inputs[index].name,
                      "' decides a shape or an axis, and differs from the value that was compiled "
@@ -67,31 +54,34 @@ absl::Span<const TensorInfo> Executable::outputs() const {
   return state_->program->plan.signature.outputs;
 }
 
+absl::Span<const StateLink> Executable::state() const {
+  return state_->program->plan.signature.state;
+}
+
+const std::shared_ptr<const Device>& Executable::device() const { return state_->device; }
 const DimValues& Executable::dims() const { return state_->dims; }
 const DimValues& Executable::max_dims() const { return state_->program->plan.bounds; }
 int64_t Executable::weight_bytes() const { return state_->program->plan.weight_bytes; }
-
-struct Runner::State {
-  Executable executable;
-  std::shared_ptr<const Device> device;  // Outlives the executor's queue.
-  int threads;
-  std::unique_ptr<Executor> executor;
-};
 
 absl::StatusOr<Runner> Runner::Create(const Executable& executable, const RunnerOptions& options) {
   return NoThrow([&]() -> absl::StatusOr<Runner> {
     RETURN_IF_ERROR(CheckThreadCount(options.threads));
     const int threads =
         options.threads > 0 ? options.threads : std::min(AvailableCores(), kMaxThreads);
-    ASSIGN_OR_RETURN(auto device, DeviceOrCpu(options.device));
+    const std::shared_ptr<const Device>& bound = executable.device();
+    ASSIGN_OR_RETURN(auto device, DeviceOrCpu(options.device ? options.device : bound));
+    if (bound != nullptr && !device->memory().is_host() &&
+        device->memory().space != bound->memory().space) {
+      return Invalid("the executable is bound to another context");
+    }
     ASSIGN_OR_RETURN(auto executor,
                      Executor::Create(ExecutableState::Of(executable).program, *device, threads));
-    return Runner(std::make_unique<State>(
-        State{executable, std::move(device), threads, std::move(executor)}));
+    return Runner(std::make_unique<RunnerState>(
+        RunnerState{executable, std::move(device), threads, std::move(executor)}));
   });
 }
 
-Runner::Runner(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Runner::Runner(std::unique_ptr<RunnerState> state) : state_(std::move(state)) {}
 Runner::Runner(Runner&&) noexcept = default;
 Runner& Runner::operator=(Runner&&) noexcept = default;
 Runner::~Runner() = default;
@@ -116,6 +106,17 @@ absl::StatusOr<TensorMap> Runner::Run(const TensorMap& inputs) {
   });
 }
 
+absl::Status Runner::Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
+  return NoThrow([&]() -> absl::Status {
+    RETURN_IF_ERROR(ExecutableState::Of(state_->executable).CheckFixedInputs(inputs));
+    return state_->executor->Run(inputs, outputs);
+  });
+}
+
+absl::Status Runner::Wait() {
+  return NoThrow([&] { return state_->executor->Finish(); });
+}
+
 int Runner::threads() const { return state_->threads; }
 
 int64_t Runner::planned_bytes() const {
@@ -137,9 +138,20 @@ std::vector<StepProfile> Runner::Profile() const {
                        .nodes = steps[i].origins,
                        .result = std::move(result),
                        .seconds = times[i].seconds / runs,
-                       .flops = times[i].flops / runs});
+                       .flops = times[i].flops / runs,
+                       .host_reason = std::string(state_->executor->host_reason(i))});
   }
   return profile;
+}
+
+std::vector<HostStep> Runner::host_steps() const {
+  const std::vector<Step>& steps = ExecutableState::Of(state_->executable).program->plan.steps;
+  std::vector<HostStep> found;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const std::string_view reason = state_->executor->host_reason(i);
+    if (!reason.empty()) found.push_back({steps[i].kernel, steps[i].origins, std::string(reason)});
+  }
+  return found;
 }
 
 }  // namespace thimble

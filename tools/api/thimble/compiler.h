@@ -42,7 +42,8 @@ class Model {
 
 // Naming a dimension that the model's inputs lack is an error.
 struct CompileOptions {
-  // The kind of device to compile for. Null stands for the CPU.
+  // The device to compile for. Null stands for the CPU. An OpenCL device gets the weights at once,
+  // and the executable is bound to it.
   std::shared_ptr<const Device> device;
   // Symbolic dimensions to fix.
   DimValues dims;

@@ -25,12 +25,19 @@ class Device;
 struct DeviceInfo {
   std::string name;  // What OpenDevice takes.
   std::string description;
+  // The rest is left empty for the CPU.
+  std::string platform;
+  std::string product;
+  std::string driver;
+  int64_t memory_bytes = 0;
 };
 
+// OpenCL's devices and target are known to a program that links the OpenCL library.
 std::vector<DeviceInfo> ListDevices();
+// "cpu", "opencl:N", or "opencl" for "opencl:0". "GPU" may stand for "opencl".
 absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(std::string_view name);
 
-// Stands for a target, such as "cpu", without its hardware: it compiles, and cannot run.
+// Stands for the target "cpu" or "opencl" without its hardware: it compiles, and cannot run.
 absl::StatusOr<std::shared_ptr<const Device>> OfflineDevice(std::string_view target = "cpu");
 
 // An input or output as the model declares it.
@@ -45,6 +52,9 @@ struct LoadOptions {
   std::string weights;
   // Whether to read all weights and compare their checksums. Up to 1 MiB of them always are.
   bool verify_weights = false;
+  // An OpenCL device gets the weights at once, and the executable is bound to it. Otherwise they go
+  // to each device when its first runner is made.
+  std::shared_ptr<const Device> device;
 };
 
 // A compiled model with its weights. It is immutable, and copies share everything, so any number of
@@ -58,6 +68,10 @@ class Executable {
   // Sizes that were not fixed at compile time are symbols.
   absl::Span<const TensorInfo> inputs() const;
   absl::Span<const TensorInfo> outputs() const;
+  // The inputs that a run updates in place, each with the output that is the same tensor.
+  absl::Span<const StateLink> state() const;
+  // The device that holds its weights, and on which alone it runs. Null if it is not bound to one.
+  const std::shared_ptr<const Device>& device() const;
   // What CompileOptions fixed, and the bounds of the symbols that remain.
   const DimValues& dims() const;
   const DimValues& max_dims() const;
@@ -72,7 +86,7 @@ class Executable {
 };
 
 struct RunnerOptions {
-  // Null stands for the CPU.
+  // Null stands for the device that the executable is bound to, or else the CPU.
   std::shared_ptr<const Device> device;
   // 0 stands for the cores that this process may use.
   int threads = 0;
@@ -85,13 +99,25 @@ struct StepProfile {
   TensorType result;
   double seconds = 0;
   double flops = 0;
+  std::string host_reason;  // As in HostStep. Empty if the device did the work.
 
   double gflops_per_second() const { return seconds > 0 ? flops / seconds / 1e9 : 0; }
 };
 
+// A step that the device cannot do. A run copies its operands to the host, and its result back.
+struct HostStep {
+  std::string kernel;
+  std::vector<Origin> nodes;
+  std::string reason;
+};
+
 // The working memory and the threads for running an executable, which it keeps alive. One thread
 // may use it at a time. The same executable, inputs and thread count give the same bits. A run that
-// fails leaves the runner usable.
+// fails leaves the runner usable, and its outputs and state unspecified.
+//
+// Inputs and outputs may be views, and on an OpenCL device remote tensors of its context. A dense
+// tensor in the device's own memory is used in place, and any other is copied. What a run writes
+// may share no memory with another of its tensors.
 class Runner {
  public:
   static absl::StatusOr<Runner> Create(const Executable& executable,
@@ -101,14 +127,21 @@ class Runner {
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
 
-  // Inputs and outputs stand in the executable's order, and nothing is copied: the next run
-  // overwrites the outputs. Allocates nothing if the inputs have the shapes of the run before.
+  // Inputs and outputs stand in the executable's order. The outputs other than state are plain, and
+  // the next run overwrites them. On the CPU, it allocates nothing if the inputs are dense and have
+  // the shapes of the run before.
   absl::StatusOr<absl::Span<const Tensor>> Run(absl::Span<const Tensor> inputs);
   absl::StatusOr<absl::Span<const Tensor>> Run(std::initializer_list<Tensor> inputs) {
     return Run(absl::MakeConstSpan(inputs.begin(), inputs.size()));
   }
-  // The outputs are copies, which are the caller's to keep.
+  // The outputs are plain copies, which are the caller's to keep.
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs);
+  // Writes into the caller's `outputs`, which first take their shapes as by Tensor::SetShape. The
+  // entry for a state output is set to the linked input.
+  absl::Status Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs);
+
+  // Waits for the runs that opencl::Enqueue has started, and gives the first error that they met.
+  absl::Status Wait();
 
   int threads() const;
   // Weights, activations, outputs and scratch. With an unbounded symbol, it grows with the inputs.
@@ -118,12 +151,14 @@ class Runner {
   void SetProfiling(bool on);
   // Each step that has run since then, in order.
   std::vector<StepProfile> Profile() const;
+  // For the sizes of the last run. Before the first, they are known if every symbol has a bound.
+  std::vector<HostStep> host_steps() const;
 
  private:
-  struct State;
-  explicit Runner(std::unique_ptr<State> state);
+  friend struct RunnerState;
+  explicit Runner(std::unique_ptr<struct RunnerState> state);
 
-  std::unique_ptr<State> state_;
+  std::unique_ptr<RunnerState> state_;
 };
 
 struct DatasetInput {

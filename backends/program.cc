@@ -1,0 +1,90 @@
+#include "backends/program.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/status.h"
+
+namespace thimble {
+namespace {
+
+// Gives the packed bytes of a weight, as a tensor of u8.
+using WeightSource = absl::FunctionRef<absl::StatusOr<Tensor>(const PlanWeight&)>;
+
+absl::StatusOr<std::shared_ptr<const PlacedWeights>> Upload(const Program& program,
+                                                            const Device& device,
+                                                            WeightSource source) {
+  const MemoryTraits memory = device.memory();
+  const std::vector<PlanWeight>& weights = program.plan.weights;
+  auto placed = std::make_shared<PlacedWeights>();
+  for (size_t first = 0; first < weights.size();) {
+    Ints offsets = {0};
+    int64_t bytes = weights[first].bytes;
+    while (!memory.block_per_tensor && first + offsets.size() < weights.size()) {
+      const int64_t offset = (bytes + memory.alignment - 1) / memory.alignment * memory.alignment;
+      const int64_t end = offset + weights[first + offsets.size()].bytes;
+      if (end > memory.max_block_bytes) break;
+      offsets.push_back(offset);
+      bytes = end;
+    }
+    ASSIGN_OR_RETURN(Block block, WithContext(Block::Allocate(device, bytes, program.account),
+                                              "no room for the weights"));
+    const Tensor whole = Tensor::In(DType::kU8, {bytes}, block.storage);
+    for (const int64_t offset : offsets) {
+      const PlanWeight& weight = weights[first++];
+      ASSIGN_OR_RETURN(const Tensor packed, source(weight));
+      ASSIGN_OR_RETURN(Tensor place, whole.Region({offset}, {offset + weight.bytes}));
+      RETURN_IF_ERROR(packed.CopyTo(place));
+      placed->addresses.push_back(block.start + offset);
+    }
+    placed->blocks.push_back(std::move(block));
+  }
+  return placed;
+}
+
+}  // namespace
+
+absl::Status Program::CheckTarget(const Device& device) const {
+  const std::string_view target = device.target().name();
+  if (plan.target == target) return absl::OkStatus();
+  return Invalid("a plan for ", plan.target, " cannot run on ", target, "; choose the device '",
+                 plan.target, "', or compile for the target '", target, "'");
+}
+
+absl::StatusOr<std::shared_ptr<const PlacedWeights>> Program::WeightsOn(
+    const Device& device) const {
+  const MemoryTraits memory = device.memory();
+  const std::scoped_lock lock(uploads->mutex);
+  if (const auto found = uploads->by_space.find(memory.space); found != uploads->by_space.end()) {
+    return found->second;
+  }
+  if (weights == nullptr && plan.weight_bytes > 0) {
+    return Invalid("the executable's weights lie in another context");
+  }
+  // No step writes to a weight.
+  auto* const start = const_cast<std::byte*>(weights.get());
+  if (memory.is_host()) {
+    auto placed = std::make_shared<PlacedWeights>();
+    for (const PlanWeight& weight : plan.weights)
+      placed->addresses.push_back({start + weight.offset});
+    return placed;
+  }
+  ASSIGN_OR_RETURN(auto placed, Upload(*this, device, [&](const PlanWeight& weight) {
+                     return Tensor::Borrow(DType::kU8, {weight.bytes}, start + weight.offset);
+                   }));
+  return uploads->by_space[memory.space] = std::move(placed);
+}
+
+absl::Status Program::PackOnto(
+    const Device& device, absl::FunctionRef<absl::Status(const PlanWeight&, std::byte*)> pack) {
+  const auto source = [&](const PlanWeight& weight) -> absl::StatusOr<Tensor> {
+    ASSIGN_OR_RETURN(auto block, HostBlock::Allocate(weight.bytes, nullptr));
+    RETURN_IF_ERROR(pack(weight, block->data()));
+    return Tensor::In(DType::kU8, {weight.bytes}, std::move(block));
+  };
+  ASSIGN_OR_RETURN(auto placed, Upload(*this, device, source));
+  uploads->by_space[device.memory().space] = std::move(placed);
+  return absl::OkStatus();
+}
+
+}  // namespace thimble
