@@ -2,6 +2,8 @@
 
 load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
+package(default_visibility = ["//passes:__subpackages__"])
+
 # What the passes share.
 cc_library(
     name = "editor",
@@ -72,7 +74,10 @@ cc_library(
     name = "pipeline",
     srcs = ["pipeline.cc"],
     hdrs = ["pipeline.h"],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//passes:__subpackages__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         ":passes",
         "//ir:graph",
@@ -83,17 +88,31 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "testing",
+    testonly = True,
+    srcs = ["testing.cc"],
+    hdrs = ["testing.h"],
+    deps = [
+        ":pipeline",
+        "//ir:graph",
+        "//ir:plan",
+        "//ir/eval",
+        "//ir/testing",
+        "//ir/text",
+        "//third_party:abseil",
+        "//third_party:googletest",
+    ],
+)
+
 cc_test(
     name = "passes_test",
-    srcs = [name + "_test.cc" for name in PASSES] + [
-        "pipeline_test.cc",
-        "testing.cc",
-        "testing.h",
-    ],
+    srcs = [name + "_test.cc" for name in PASSES] + ["pipeline_test.cc"],
     deps = [
         ":editor",
         ":passes",
         ":pipeline",
+        ":testing",
         "//ir:builder",
         "//ir:graph",
         "//ir:plan",

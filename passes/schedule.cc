@@ -31,14 +31,6 @@ struct Task {
 class Scheduler {
  public:
   explicit Scheduler(const Graph& graph) : tasks_(graph.nodes().size()) {
-    // Any value that makes a symbolic axis count as large will do.
-    constexpr int64_t kTypicalSize = 128;
-    std::set<std::string> symbols;
-    for (const Port& input : graph.inputs()) {
-      for (const Dim& dim : graph.shape(input.value)) dim.CollectSymbols(symbols);
-    }
-    for (const std::string& symbol : symbols) sizes_[symbol] = kTypicalSize;
-
     std::vector<ValueId> results;
     results.reserve(graph.outputs.size());
     for (const Port& output : graph.outputs) results.push_back(output.value);
@@ -61,6 +53,31 @@ class Scheduler {
       if (Peak(order) < Peak(best)) best = std::move(order);
     }
     return best;
+  }
+
+  Order Complete(Order preferred) const {
+    std::erase_if(preferred, [&](NodeId id) { return !task(id).is_step; });
+    preferred.insert(preferred.end(), roots_.begin(), roots_.end());
+    Order order;
+    std::vector<bool> reached(tasks_.size());
+    std::vector<std::pair<NodeId, size_t>> path;
+    const auto reach = [&](NodeId id) {
+      if (!reached[Index(id)]) path.emplace_back(id, 0);
+      reached[Index(id)] = true;
+    };
+    for (const NodeId root : preferred) {
+      reach(root);
+      while (!path.empty()) {
+        auto& [id, next] = path.back();
+        if (next < task(id).needs.size()) {
+          reach(task(id).needs[next++]);
+        } else {
+          order.push_back(id);
+          path.pop_back();
+        }
+      }
+    }
+    return order;
   }
 
  private:
@@ -93,39 +110,7 @@ class Scheduler {
     if (!added.is_step) return;
     ++added.depth;
     added.owner = id;
-    const TensorType& type = graph.type(node.output());
-    added.bytes = static_cast<double>(ByteSize(type.dtype));
-    for (const Dim& dim : type.shape) {
-      added.bytes *=
-          static_cast<double>(std::max<int64_t>(dim.Substitute(sizes_).lower_bound(), 0));
-    }
-  }
-
-  // A valid order of all live nodes that follows the steps of `preferred`, and then the outputs,
-  // putting before each whatever it needs, depth first.
-  Order Complete(Order preferred) const {
-    std::erase_if(preferred, [&](NodeId id) { return !task(id).is_step; });
-    preferred.insert(preferred.end(), roots_.begin(), roots_.end());
-    Order order;
-    std::vector<bool> reached(tasks_.size());
-    std::vector<std::pair<NodeId, size_t>> path;
-    const auto reach = [&](NodeId id) {
-      if (!reached[Index(id)]) path.emplace_back(id, 0);
-      reached[Index(id)] = true;
-    };
-    for (const NodeId root : preferred) {
-      reach(root);
-      while (!path.empty()) {
-        auto& [id, next] = path.back();
-        if (next < task(id).needs.size()) {
-          reach(task(id).needs[next++]);
-        } else {
-          order.push_back(id);
-          path.pop_back();
-        }
-      }
-    }
-    return order;
+    added.bytes = TypicalBytes(graph.type(node.output()));
   }
 
   // Always takes the ready node that adds the fewest live bytes, and of those the first in `base`.
@@ -196,12 +181,29 @@ class Scheduler {
   }
 
   std::vector<Task> tasks_;
-  DimValues sizes_;
   Order live_;
   Order roots_;
 };
 
 }  // namespace
+
+double TypicalBytes(const TensorType& type) {
+  // Any value that makes a symbolic axis count as large will do.
+  constexpr int64_t kTypicalSize = 128;
+  auto bytes = static_cast<double>(ByteSize(type.dtype));
+  for (const Dim& dim : type.shape) {
+    std::set<std::string> symbols;
+    dim.CollectSymbols(symbols);
+    DimValues sizes;
+    for (const std::string& symbol : symbols) sizes[symbol] = kTypicalSize;
+    bytes *= static_cast<double>(std::max<int64_t>(dim.Substitute(sizes).lower_bound(), 0));
+  }
+  return bytes;
+}
+
+std::vector<NodeId> CompleteOrder(const Graph& graph, std::vector<NodeId> preferred) {
+  return Scheduler(graph).Complete(std::move(preferred));
+}
 
 absl::StatusOr<bool> Schedule(Graph& graph) {
   const Order order = Scheduler(graph).Best();

@@ -52,6 +52,12 @@ std::optional<std::vector<Group>> SplitReshape(const Shape& x, const Ints& order
 
 }  // namespace
 
+ValueId SourceOf(const Graph& graph, ValueId x) {
+  const Node* node = graph.producer(x);
+  while (node != nullptr && IsView(node->op)) node = graph.producer(x = node->inputs[0]);
+  return x;
+}
+
 std::optional<Ints> AsTranspose(const Graph& graph, const Node& node) {
   if (node.op == Op::kTranspose) return node.attributes.GetInts("perm");
   if (node.op != Op::kReshape) return std::nullopt;

@@ -7,6 +7,9 @@
 
 namespace thimble {
 
+// The value that `x` is a view of, through any number of views, or else `x`.
+ValueId SourceOf(const Graph& graph, ValueId x);
+
 // The permutation of a transpose, or of a reshape that only moves axes of size 1.
 std::optional<Ints> AsTranspose(const Graph& graph, const Node& node);
 

@@ -1,0 +1,62 @@
+# From a model to a training step: gradients, losses, optimisers, and the passes that only a step needs.
+
+load("//third_party/precompiled:cc.bzl", "cc_library")
+
+cc_library(
+    name = "gradients",
+    srcs = [
+        "backward.cc",
+        "gradients.cc",
+        "rules_layers.cc",
+        "rules_movement.cc",
+        "rules_reductions.cc",
+        "rules_scalar.cc",
+    ],
+    hdrs = [
+        "backward.h",
+        "gradients.h",
+        "rules.h",
+    ],
+    deps = [
+        "//ir:builder",
+        "//ir:graph",
+        "//ir:status",
+        "//ir/rules:decompose",
+        "//passes:editor",
+        "//third_party:abseil",
+    ],
+)
+
+STAGES = [
+    "buckets",
+    "fuse_reductions",
+    "loss",
+    "optimizer",
+    "parameters",
+    "recompute",
+    "schedule_step",
+    "step",
+]
+
+cc_library(
+    name = "train",
+    srcs = [name + ".cc" for name in STAGES],
+    hdrs = [name + ".h" for name in STAGES],
+    visibility = [
+        "//passes:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        ":gradients",
+        "//ir:builder",
+        "//ir:graph",
+        "//ir:plan",
+        "//ir:status",
+        "//ir:training",
+        "//ir/rules:verify",
+        "//passes",
+        "//passes:editor",
+        "//passes:pipeline",
+        "//third_party:abseil",
+    ],
+)
