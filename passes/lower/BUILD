@@ -5,20 +5,24 @@ load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 cc_library(
     name = "lower",
     srcs = [
+        "box.cc",
+        "box.h",
         "buffers.cc",
-        "buffers.h",
         "lower.cc",
         "pack_weights.cc",
+        "recipe.cc",
+        "recipe.h",
         "state.cc",
         "state.h",
         "views.cc",
-        "views.h",
         "waits.cc",
-        "waits.h",
     ],
     hdrs = [
+        "buffers.h",
         "lower.h",
         "pack_weights.h",
+        "views.h",
+        "waits.h",
     ],
     visibility = [
         "//passes:__subpackages__",
@@ -39,6 +43,22 @@ cc_test(
     srcs = ["lower_test.cc"],
     deps = [
         ":lower",
+        "//ir/text",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
+    ],
+)
+
+cc_test(
+    name = "pack_weights_test",
+    size = "small",
+    srcs = ["pack_weights_test.cc"],
+    deps = [
+        ":lower",
+        "//ir:builder",
+        "//ir:random",
+        "//ir/eval",
+        "//ir/testing",
         "//ir/text",
         "//third_party:abseil",
         "//third_party:googletest_main",
