@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cpu/kernel_harness.h"
+#include "backends/testing/kernel_harness.h"
 
 namespace thimble {
 namespace {

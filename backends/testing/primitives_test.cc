@@ -1,11 +1,12 @@
-// Maps, reductions and the ops that move or order elements.
+// Maps, reductions and the ops that move or order elements, on whichever backend links this in.
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <utility>
 
-#include "backends/cpu/kernel_harness.h"
+#include "backends/testing/kernel_harness.h"
+#include "gmock/gmock.h"
 #include "ir/eval/evaluator.h"
 
 namespace thimble {
@@ -81,7 +82,7 @@ testing::AssertionResult EachElementAgrees(const ScalarProgram& program,
                                            double absolute) {
   const Tensor expected = *EvaluateOp(Op::kMap, {{"program", program}}, inputs);
   for (const absl::StatusOr<Tensor>& actual :
-       RunOnEachInstructionSet(Op::kMap, {{"program", program}}, inputs)) {
+       RunOnEachSubject(Op::kMap, {{"program", program}}, inputs)) {
     if (!actual.ok()) return testing::AssertionFailure() << actual.status();
     const int64_t bytes = ByteSize(expected.dtype());
     for (int64_t i = 0; i < expected.size(); ++i) {
@@ -269,13 +270,23 @@ TEST(Indexing, GatherAndScatterAgreeWithNegativeAndRepeatedIndices) {
   }
 }
 
-TEST(Indexing, TheFirstIndexOutOfRangeIsNamed) {
+TEST(Indexing, AnIndexOutOfRangeIsAnError) {
   const std::vector<Tensor> inputs = {Dice(1).Random({2, 5}),
                                       Tensor::Of<int64_t>({4}, {4, -5, -6, 5})};
   for (const absl::StatusOr<Tensor>& result :
-       RunOnEachInstructionSet(Op::kGather, {{"axis", int64_t{1}}}, inputs)) {
-    EXPECT_EQ(result.status().message(),
-              "index -6 is out of range for axis 1 of size 5; expected -5 to 4");
+       RunOnEachSubject(Op::kGather, {{"axis", int64_t{1}}}, inputs)) {
+    // Only a kernel on the host can say which.
+    EXPECT_THAT(result.status().message(),
+                testing::MatchesRegex("(index -6|an index) is out of range for axis 1 of size 5; "
+                                      "expected -5 to 4"));
+  }
+}
+
+TEST(Copy, FollowsAnyStridesOnBothSides) {
+  for (int seed = 0; seed < 100; ++seed) {
+    Dice dice(seed);
+    const Ints shape = seed % 2 == 0 ? RandomShape(dice, 0) : Ints{dice.OneOf({1, 3}), 33, 48};
+    ASSERT_TRUE(CopyAgrees(dice.Random(shape, RandomWideType(dice)), seed));
   }
 }
 
