@@ -13,8 +13,6 @@
 namespace thimble {
 namespace {
 
-constexpr int64_t kAlignment = 64;
-
 // An empty block needs no page of its own.
 int64_t BlockOffset(int64_t bytes) { return bytes > 0 ? kWeightsOffset : kHeaderBytes; }
 
@@ -50,12 +48,15 @@ absl::Status WriteWeights(AtomicFile& file, const Plan& plan, uint64_t executabl
   message.set_executable_id(executable_id);
   message.set_bytes(plan.weight_bytes);
   for (const PlanWeight& weight : plan.weights) {
-    ASSIGN_OR_RETURN(Tensor room, Tensor::Zeros(DType::kU8, {weight.bytes + kAlignment}));
-    std::byte* data = room.data() + -reinterpret_cast<uintptr_t>(room.data()) % kAlignment;
-    RETURN_IF_ERROR(pack(weight, data));
-    const std::string_view bytes(reinterpret_cast<const char*>(data), weight.bytes);
     // What is never written reads as zeros.
-    RETURN_IF_ERROR(file.Write(start + weight.offset, bytes));
+    const auto write = [&](ChecksumInput add) {
+      return pack(weight, [&](int64_t offset, absl::Span<const std::byte> piece) {
+        add(piece);
+        return file.Write(start + weight.offset + offset,
+                          {reinterpret_cast<const char*>(piece.data()), piece.size()});
+      });
+    };
+    ASSIGN_OR_RETURN(const uint64_t checksum, ChecksumPieces(write));
 
     const TensorType& type = plan.recipes.type(weight.value);
     format::Weights::Entry* entry = message.add_entries();
@@ -64,7 +65,7 @@ absl::Status WriteWeights(AtomicFile& file, const Plan& plan, uint64_t executabl
     for (const Dim& size : type.shape) entry->add_shape(size.value());
     entry->set_offset(weight.offset);
     entry->set_bytes(weight.bytes);
-    entry->set_checksum(Checksum(bytes));
+    entry->set_checksum(checksum);
   }
   return FinishContainer(file, FileKind::kWeights, start + plan.weight_bytes,
                          message.SerializeAsString());

@@ -33,10 +33,11 @@ struct WeightsInfo {
   std::vector<Entry> entries;  // They rise, and do not overlap.
 };
 
-// Fills `destination`, which is zeroed and aligned to 64 bytes, with one packed weight.
-using WeightPacker = absl::FunctionRef<absl::Status(const PlanWeight&, std::byte* destination)>;
+// Takes the bytes from `offset` on within one packed weight.
+using WeightSink = absl::FunctionRef<absl::Status(int64_t offset, absl::Span<const std::byte>)>;
+// Hands all the bytes of one packed weight to the sink, in order.
+using WeightPacker = absl::FunctionRef<absl::Status(const PlanWeight&, WeightSink)>;
 
-// Holds one weight in memory at a time.
 absl::Status WriteWeights(AtomicFile& file, const Plan& plan, uint64_t executable_id,
                           WeightPacker pack);
 

@@ -1,22 +1,121 @@
 #include "passes/lower/pack_weights.h"
 
-#include <cstring>
+#include <algorithm>
+#include <vector>
 
-#include "ir/eval/evaluator.h"
 #include "ir/status.h"
+#include "passes/lower/recipe.h"
 
 namespace thimble {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+
+int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// One weight, as the boxes whose packed bytes follow each other.
+class Pieces {
+ public:
+  Pieces(const Plan& plan, const PlanWeight& weight, const Target& target, int64_t limit_bytes)
+      : target_(target),
+        dtype_(plan.recipes.type(weight.value).dtype),
+        limit_(std::max<int64_t>(limit_bytes, 1)),
+        recipe_(plan.recipes, weight.value) {
+    const Ints shape = Evaluate(plan.recipes.shape(weight.value), {});
+    if (weight.packing.format.empty()) {
+      for (int axis = 0; axis < std::ssize(shape); ++axis) cuts_.cuts.push_back({axis});
+    } else {
+      cuts_ = target.CutsOf(weight.packing, shape);
+    }
+    Divide(Box::Whole(shape), 0);
+  }
+
+  int64_t peak_bytes() const { return peak_ + recipe_.kept_bytes() + kReadWindowBytes; }
+
+  absl::Status Pack(PieceSink sink) {
+    int64_t offset = 0;
+    for (const Box& box : boxes_) {
+      ASSIGN_OR_RETURN(const Tensor value, recipe_.Compute(box));
+      absl::Span<const std::byte> bytes(value.data(), value.byte_size());
+      Tensor room;
+      if (!cuts_.packing.format.empty()) {
+        const int64_t size = target_.PackedSize(cuts_.packing, dtype_, box.sizes);
+        ASSIGN_OR_RETURN(room, Tensor::Zeros(DType::kU8, {size + kAlignment}));
+        std::byte* packed = room.data() + -reinterpret_cast<uintptr_t>(room.data()) % kAlignment;
+        target_.Pack(cuts_.packing, value, packed);
+        bytes = absl::MakeSpan(packed, size);
+      }
+      RETURN_IF_ERROR(sink(offset, bytes));
+      offset += std::ssize(bytes);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t Cost(const Box& box) const {
+    if (cuts_.packing.format.empty()) return recipe_.PeakBytes(box);
+    return std::max(recipe_.PeakBytes(box),
+                    ByteSize(dtype_, ElementCount(box.sizes)) + kAlignment +
+                        target_.PackedSize(cuts_.packing, dtype_, box.sizes));
+  }
+
+  void Divide(const Box& box, size_t level) {
+    const int64_t cost = Cost(box);
+    const auto& cuts = cuts_.cuts;
+    while (level < cuts.size() && box.sizes[cuts[level].axis] <= cuts[level].step) ++level;
+    if (cost > limit_ && level < cuts.size()) {
+      const auto [axis, step] = cuts[level];
+      const int64_t steps = DivideUp(box.sizes[axis], step);
+      const int64_t fitting = std::max<int64_t>(steps / DivideUp(cost, limit_), 1);
+      const int64_t size = DivideUp(steps, DivideUp(steps, fitting)) * step;
+      const auto part = [&](int64_t start) {
+        Box piece = box;
+        piece.starts[cuts[level].axis] = start;
+        piece.sizes[cuts[level].axis] = std::min(size, box.end(cuts[level].axis) - start);
+        return piece;
+      };
+      // Where each part needs nearly all that the whole does, cutting would only repeat the work.
+      const Box last = part(box.starts[axis] + (box.sizes[axis] - 1) / size * size);
+      if (std::min(Cost(part(box.starts[axis])), Cost(last)) <= cost - cost / 4) {
+        for (int64_t start = box.starts[axis]; start < box.end(axis); start += size) {
+          Divide(part(start), level);
+        }
+        return;
+      }
+    }
+    peak_ = std::max(peak_, cost);
+    boxes_.push_back(box);
+  }
+
+  const Target& target_;
+  DType dtype_;
+  int64_t limit_;
+  Recipe recipe_;
+  PackingCuts cuts_;
+  std::vector<Box> boxes_;
+  int64_t peak_ = 0;
+};
+
+}  // namespace
+
+absl::Status PackWeightInPieces(const Plan& plan, const PlanWeight& weight, const Target& target,
+                                int64_t limit_bytes, PieceSink sink) {
+  if (weight.bytes == 0) return absl::OkStatus();
+  return Pieces(plan, weight, target, limit_bytes).Pack(sink);
+}
+
+int64_t PackingBytes(const Plan& plan, const PlanWeight& weight, const Target& target,
+                     int64_t limit_bytes) {
+  return weight.bytes == 0 ? 0 : Pieces(plan, weight, target, limit_bytes).peak_bytes();
+}
 
 absl::Status PackWeight(const Plan& plan, const PlanWeight& weight, const Target& target,
-                        std::byte* destination) {
-  if (weight.bytes == 0) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Tensor value, EvaluateConstant(plan.recipes, weight.value));
-  if (weight.packing.format.empty()) {
-    std::memcpy(destination, value.data(), weight.bytes);
-  } else {
-    target.Pack(weight.packing, value, destination);
-  }
-  return absl::OkStatus();
+                        std::byte* destination, int64_t limit_bytes) {
+  const auto store = [&](int64_t offset, absl::Span<const std::byte> bytes) {
+    std::ranges::copy(bytes, destination + offset);
+    return absl::OkStatus();
+  };
+  return PackWeightInPieces(plan, weight, target, limit_bytes, store);
 }
 
 absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* destination) {
