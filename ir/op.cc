@@ -40,7 +40,7 @@ const std::vector<OpInfo>& Table() {
       {"broadcast", 1, 1, {{"shape", kDims}}, InferBroadcast},
       {"slice", 1, 1, {{"starts", kDims}, {"sizes", kDims}, {"steps", kInts}}, InferSlice},
       {"pad", 2, 2, {kLow, kHigh}, InferPad},
-      {"concat", 1, kMany, {kAxis}, InferConcat},
+      {"concat", 1, kMany, {kAxis, {"eager", kInt, true}}, InferConcat},
       {"unfold", 1, 1, {kAxis, kWindow, kStrides, kDilations}, InferUnfold},
       {"fold", 1, 1, {kAxis, {"sizes", kDims}, kStrides, kDilations}, InferFold},
       {"gather", 2, kMany, {kAxis}, InferGather},

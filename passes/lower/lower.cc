@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "ir/status.h"
 #include "passes/lower/buffers.h"
 #include "passes/lower/state.h"
@@ -17,6 +18,12 @@ namespace {
 constexpr int64_t kWeightAlignment = 64;
 
 Dim BytesOf(const TensorType& type) { return ElementCount(type.shape) * ByteSize(type.dtype); }
+
+struct ConcatPart {
+  const Node* concat;
+  ValueId value;
+  Dim start;
+};
 
 class Lowering {
  public:
@@ -38,9 +45,19 @@ class Lowering {
       state_outputs.emplace(next, link.output);
       is_done[link.output] = next == graph_.inputs()[link.input].value;
     }
+    std::multimap<ValueId, ConcatPart> eager_parts;
+    for (const Node& node : graph_.nodes()) {
+      if (node.op != Op::kConcat) continue;
+      for (const ConcatPart& part : PartsOf(node)) {
+        if (IsCopiedAtOnce(part)) eager_parts.emplace(part.value, part);
+      }
+    }
     for (const Node& node : graph_.nodes()) {
       if (graph_.value(node.output()).is_constant) continue;
       RETURN_IF_ERROR(WithContext(LowerNode(node), Describe(node.origins)));
+      for (auto [at, end] = eager_parts.equal_range(node.output()); at != end; ++at) {
+        CopyPart(at->second);
+      }
       for (auto [at, end] = state_outputs.equal_range(node.output()); at != end; ++at) {
         LowerOutput(at->second);
         is_done[at->second] = true;
@@ -161,14 +178,33 @@ class Lowering {
   }
 
   void LowerConcat(const Node& node) {
-    const int64_t axis = node.attributes.GetInt("axis");
-    const View result = Define(node.output(), NewBuffer(graph_.type(node.output())));
-    Dim start = 0;
-    for (const ValueId part : node.inputs) {
-      const Dim& size = graph_.shape(part)[axis];
-      AddCopy(&node, Read(part), Narrow(result, axis, start, size));
-      start = start + size;
+    for (const ConcatPart& part : PartsOf(node)) {
+      if (!IsCopiedAtOnce(part)) CopyPart(part);
     }
+  }
+
+  std::vector<ConcatPart> PartsOf(const Node& concat) const {
+    std::vector<ConcatPart> parts;
+    Dim start = 0;
+    for (const ValueId value : concat.inputs) {
+      parts.push_back({&concat, value, start});
+      start = start + graph_.shape(value)[concat.attributes.GetInt("axis")];
+    }
+    return parts;
+  }
+
+  bool IsCopiedAtOnce(const ConcatPart& part) const {
+    return part.concat->attributes.GetFlag("eager") && part.concat->after.empty() &&
+           graph_.producer(part.value) != nullptr && !graph_.value(part.value).is_constant;
+  }
+
+  // The first copy makes the result's buffer.
+  void CopyPart(const ConcatPart& part) {
+    const ValueId whole = part.concat->output();
+    if (begun_concats_.insert(whole).second) Define(whole, NewBuffer(graph_.type(whole)));
+    const int64_t axis = part.concat->attributes.GetInt("axis");
+    AddCopy(part.concat, Read(part.value),
+            Narrow(views_[Index(whole)], axis, part.start, graph_.shape(part.value)[axis]));
   }
 
   // Fills the two margins of each axis, and copies the data into what is left.
@@ -256,6 +292,7 @@ class Lowering {
   Plan plan_;
   std::vector<View> views_;  // Of each value that is not constant.
   absl::flat_hash_map<ValueId, std::vector<View>> weight_views_;
+  absl::flat_hash_set<ValueId> begun_concats_;
   Overwrites may_overwrite_;
 };
 

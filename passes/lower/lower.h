@@ -12,7 +12,8 @@ namespace thimble {
 // broadcasts and unfolds become views, and are copied only for a kernel that cannot read through
 // their strides. Constant values become the plan's weights. A result takes the buffer of an operand
 // that dies at its step, where the kernel allows it. State is written over its old value, directly
-// if every other reader of that comes earlier.
+// if every other reader of that comes earlier. A concat that is `eager` copies each part as soon as
+// it exists, so that the part can die.
 //
 // The target must claim every composite that is not constant, and compute in every type.
 absl::StatusOr<Plan> Lower(const Graph& graph, const Target& target);

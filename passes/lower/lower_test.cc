@@ -122,6 +122,18 @@ TEST(Lower, EveryOutputGetsABufferOfItsOwn) {
   EXPECT_EQ(std::ranges::count(plan.buffers, Buffer::Kind::kOutput, &Buffer::kind), 4);
 }
 
+TEST(Lower, AnEagerConcatCopiesEachPartAsSoonAsItExists) {
+  const std::string parts = "input %x: f32[4] %a = neg(%x) %b = softmax(%x) ";
+  EXPECT_EQ(Kernels(PlanOf(parts + "%y = concat(%b, %x, %a) {axis=0} output y %y")),
+            "map softmax copy copy copy");
+  const Plan plan = PlanOf(parts + "%y = concat(%b, %x, %a) {axis=0, eager=1} output y %y");
+  ASSERT_EQ(Kernels(plan), "map copy softmax copy copy");
+  EXPECT_EQ(plan.steps[1].outputs[0].offset, 8);
+  EXPECT_EQ(plan.steps[3].outputs[0].offset, 0);
+  EXPECT_EQ(plan.steps[4].outputs[0].offset, 4);
+  EXPECT_EQ(plan.buffers[plan.steps[1].outputs[0].buffer].kind, Buffer::Kind::kOutput);
+}
+
 TEST(Lower, RecipesRunWhenWeightsArePacked) {
   const Plan plan = PlanOf(R"(
     input %x: f32[1, 2]
