@@ -16,6 +16,7 @@ cc_library(
     hdrs = [
         "model.h",
         "parse.h",
+        "parse_proto.h",
         "tensor_store.h",
         "wire.h",
     ],
@@ -78,6 +79,43 @@ cc_library(
     ],
 )
 
+# The importer for training, and the writer of what training gives.
+cc_library(
+    name = "training",
+    srcs = [
+        "train/batch.cc",
+        "train/editable_model.cc",
+        "train/editable_model.h",
+        "train/head.cc",
+        "train/head.h",
+        "train/training.cc",
+        "train/weights.cc",
+        "train/weights.h",
+        "train/write.cc",
+        "train/write.h",
+    ],
+    hdrs = [
+        "train/batch.h",
+        "training.h",
+    ],
+    implementation_deps = [
+        ":model",
+        "//ir:builder",
+        "//ir:random",
+        "//ir:status",
+        "//ir/eval",
+        "//ir/io:atomic_file",
+        "//third_party:onnx",
+    ],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        ":import",
+        "//ir:graph",
+        "//ir:training",
+        "//third_party:abseil",
+    ],
+)
+
 cc_test(
     name = "import_test",
     size = "small",
@@ -88,13 +126,21 @@ cc_test(
         "symbolic_test.cc",
         "test_models.cc",
         "test_models.h",
+        "train/batch_test.cc",
+        "train/modes_test.cc",
+        "train/save_test.cc",
+        "train/test_support.cc",
+        "train/test_support.h",
     ],
     deps = [
         ":import",
+        ":training",
         "//ir:random",
         "//ir:status",
         "//ir/eval",
+        "//ir/io:atomic_file",
         "//ir/io:file",
+        "//ir/io:scratch_folder",
         "//ir/rules:verify",
         "//ir/testing",
         "//third_party:abseil",

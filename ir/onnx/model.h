@@ -1,4 +1,4 @@
-// What import reads of an ONNX file, as plain structs: only parse.cc pays for Protobuf's headers.
+// What import reads of an ONNX file, as plain structs, which spare it Protobuf's headers.
 #pragma once
 
 #include <cstdint>

@@ -113,7 +113,9 @@ OnnxResult Squeeze(OnnxCall& c) {
   ASSIGN_OR_RETURN(axes, ResolveAxes(axes, c.b.rank(c.In(0))));
   Shape shape;
   for (int64_t i = 0; i < std::ssize(from); ++i) {
-    if (axes.empty() && from[i] != 1 && !ProvablyDifferent(from[i], 1)) {
+    // In training, a batch of one example keeps its axis like any other.
+    const bool is_batch = c.training != nullptr && i == 0;
+    if (axes.empty() && !is_batch && from[i] != 1 && !ProvablyDifferent(from[i], 1)) {
       return NeedsFixedSize(from[i]);
     }
     if (axes.empty() ? from[i] == 1 : std::ranges::count(axes, i) > 0) {

@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "ir/onnx/file_kind.h"
+#include "ir/onnx/parse_proto.h"
 #include "ir/onnx/wire.h"
 #include "ir/status.h"
 #include "onnx/defs/schema.h"
@@ -124,8 +125,6 @@ OnnxAttribute Convert(const AttributeProto& attribute) {
       return std::monostate{};
   }
 }
-
-bool IsDefaultDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 
 std::string OpName(std::string_view domain, std::string_view name, std::string_view overload) {
   return absl::StrCat(IsDefaultDomain(domain) ? "" : absl::StrCat(domain, "."), name,
@@ -308,15 +307,22 @@ absl::Status NotOnnx(const ByteSource& source, const absl::Status& reason) {
 
 }  // namespace
 
-absl::StatusOr<OnnxModel> ParseOnnxModel(const ByteSource& source) {
+absl::StatusOr<onnx::ModelProto> ParseModelProto(const ByteSource& source,
+                                                 Annotations annotations) {
   onnx::ModelProto proto;
-  absl::Status status = ParseInto(StripOnnxModel(source), proto);
+  absl::Status status = ParseInto(StripOnnxModel(source, annotations), proto);
   if (!proto.has_graph()) status.Update(Invalid("it holds no graph"));
   // The opsets follow the graph, so a file can be cut between them and still parse.
   if (proto.opset_import().empty()) {
     status.Update(Invalid("it names no opset, as if the file were cut short"));
   }
   if (!status.ok()) return NotOnnx(source, status);
+  return proto;
+}
+
+OnnxTensor FromProto(const TensorProto& proto) { return Convert(proto); }
+
+absl::StatusOr<OnnxModel> FromProto(const onnx::ModelProto& proto) {
   OnnxModel model = {.producer = std::string(absl::StripAsciiWhitespace(
                          absl::StrCat(proto.producer_name(), " ", proto.producer_version()))),
                      .ir_version = proto.ir_version(),
@@ -329,6 +335,11 @@ absl::StatusOr<OnnxModel> ParseOnnxModel(const ByteSource& source) {
     }
   }
   return model;
+}
+
+absl::StatusOr<OnnxModel> ParseOnnxModel(const ByteSource& source) {
+  ASSIGN_OR_RETURN(const onnx::ModelProto proto, ParseModelProto(source, Annotations::kDrop));
+  return FromProto(proto);
 }
 
 absl::StatusOr<OnnxFunction> StandardFunction(const OnnxNode& node, int64_t opset,

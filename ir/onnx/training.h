@@ -38,10 +38,14 @@ struct TrainingImportOptions {
   std::optional<NewHead> head;
   // Whether BatchNormalization and Dropout act as in inference, whatever their `training_mode`.
   bool for_evaluation = false;
+  // Whether the first output is wanted as scores for cross-entropy. A Softmax that it comes from is
+  // then skipped, and [batch, classes, 1, 1] loses its last axes.
+  bool as_logits = false;
 };
 
 // If the batch cannot vary, the error names the node that prevents it. The float weights of the
-// result are just those that may be trained and saved: other float constants are literals.
+// result are just those that may be trained and saved, as docs/onnx.md lists them: other float
+// constants are literals.
 absl::StatusOr<TrainableModel> ImportOnnxForTraining(
     const std::shared_ptr<const ByteSource>& source, const TrainingImportOptions& options);
 
@@ -51,7 +55,7 @@ struct OnnxTrainingInfo {
   std::vector<std::string> outputs;
   // The names of the weights of the new head, if there is one.
   std::vector<std::string> head_weights;
-  // The Softmax or Sigmoid that the first output comes from, which then holds no logits.
+  // The Sigmoid that the first output comes from, which then holds no logits.
   std::optional<Origin> squashed_by;
 };
 

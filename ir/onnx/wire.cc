@@ -61,14 +61,13 @@ void AppendVarint(uint64_t value, std::string& out) {
 }
 
 void AppendDelimited(uint64_t field, std::string_view body, std::string& out) {
-  AppendVarint(field << 3 | kDelimited, out);
-  AppendVarint(body.size(), out);
-  out.append(body);
+  absl::StrAppend(&out, DelimitedHeader(field, std::ssize(body)), body);
 }
 
 class Stripper {
  public:
-  explicit Stripper(const ByteSource& source) : source_(source) {}
+  Stripper(const ByteSource& source, Annotations annotations)
+      : source_(source), annotations_(annotations) {}
 
   absl::StatusOr<std::string> Strip(Message message, int64_t begin, int64_t end, int depth) {
     if (depth > kMaxDepth) return Invalid("its messages nest more than ", kMaxDepth, " deep");
@@ -89,7 +88,8 @@ class Stripper {
         AppendDelimited(1, kSkippedPayloadKey, entry);
         AppendDelimited(2, absl::StrCat(field.number, " ", field.body, " ", length), entry);
         AppendDelimited(kExternalDataField, entry, out);
-      } else if (route == kRoutes.end() || !field.delimited) {
+      } else if (route == kRoutes.end() || !field.delimited ||
+                 (route->child == Message::kDropped && annotations_ == Annotations::kKeep)) {
         RETURN_IF_ERROR(Copy(at, field.end, out));
       } else if (route->child != Message::kDropped) {
         ASSIGN_OR_RETURN(const std::string child,
@@ -188,6 +188,7 @@ class Stripper {
   }
 
   const ByteSource& source_;
+  Annotations annotations_;
   std::string window_;
   int64_t window_start_ = 0;
   int64_t copied_ = 0;
@@ -195,8 +196,15 @@ class Stripper {
 
 }  // namespace
 
-absl::StatusOr<std::string> StripOnnxModel(const ByteSource& source) {
-  return Stripper(source).Strip(Message::kModel, 0, source.size(), 0);
+absl::StatusOr<std::string> StripOnnxModel(const ByteSource& source, Annotations annotations) {
+  return Stripper(source, annotations).Strip(Message::kModel, 0, source.size(), 0);
+}
+
+std::string DelimitedHeader(uint64_t field, int64_t length) {
+  std::string header;
+  AppendVarint(field << 3 | kDelimited, header);
+  AppendVarint(length, header);
+  return header;
 }
 
 }  // namespace thimble

@@ -18,8 +18,13 @@ inline constexpr int64_t kMaxInlinePayload = 1024;
 // the number of the field that held them, their offset and their length, with spaces between.
 inline constexpr std::string_view kSkippedPayloadKey = "thimble.payload";
 
-// The serialised ModelProto in `source`, less large payloads and what import never
-// reads: documentation, metadata and `value_info`. Reads through a small window.
-absl::StatusOr<std::string> StripOnnxModel(const ByteSource& source);
+// What import never reads: documentation, metadata and `value_info`.
+enum class Annotations : uint8_t { kDrop, kKeep };
+
+// The serialised ModelProto in `source`, less large payloads. Reads through a small window.
+absl::StatusOr<std::string> StripOnnxModel(const ByteSource& source, Annotations annotations);
+
+// What stands on the wire before the `length` bytes of a string or a message.
+std::string DelimitedHeader(uint64_t field, int64_t length);
 
 }  // namespace thimble
