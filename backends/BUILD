@@ -31,17 +31,27 @@ cc_library(
     name = "executor",
     srcs = [
         "arena.cc",
+        "calls.cc",
+        "channel.cc",
+        "check_budget.cc",
+        "check_budget.h",
         "check_plan.cc",
         "executor.cc",
+        "file_block.cc",
         "ports.cc",
         "program.cc",
+        "slow_tier.cc",
     ],
     hdrs = [
         "arena.h",
+        "calls.h",
+        "channel.h",
         "check_plan.h",
         "executor.h",
+        "file_block.h",
         "ports.h",
         "program.h",
+        "slow_tier.h",
     ],
     visibility = [
         "//backends:__subpackages__",
@@ -53,6 +63,7 @@ cc_library(
         "//ir:state",
         "//ir:status",
         "//ir:tensor",
+        "//ir/io:spill_file",
         "//ir/placement",
         "//third_party:abseil",
     ],
@@ -84,5 +95,26 @@ cc_library(
         ":device",
         "//ir:plan",
         "//ir:status",
+    ],
+)
+
+cc_library(
+    name = "remote_parameters",
+    hdrs = ["remote_parameters.h"],
+    visibility = ["//tools/api:__pkg__"],
+)
+
+cc_library(
+    name = "remote_device",
+    hdrs = ["remote_device.h"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tools/api:__pkg__",
+    ],
+    deps = [
+        ":device",
+        ":remote_parameters",
+        "//ir:tensor",
+        "//third_party:abseil",
     ],
 )

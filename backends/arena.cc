@@ -55,8 +55,9 @@ std::vector<BlockLayout> Split(const std::vector<Lifetime>& slots, const MemoryT
 }  // namespace
 
 Arena::Arena(const Device& device, std::shared_ptr<MemoryAccount> account,
-             std::vector<Lifetime> lifetimes)
+             std::vector<Lifetime> lifetimes, const std::optional<Budget>& budget)
     : device_(&device),
+      budget_(budget ? &*budget : nullptr),
       account_(std::move(account)),
       slots_(std::move(lifetimes)),
       addresses_(slots_.size()) {}
@@ -66,6 +67,7 @@ absl::Status Arena::Reserve(const Ints& sizes) {
       std::ranges::equal(sizes, slots_, std::less_equal<>(), {}, &Lifetime::size)) {
     return absl::OkStatus();
   }
+  if (blocks_ == nullptr && FitsBudget(sizes)) return AllocateBudget();
   const MemoryTraits memory = device_->memory();
   const int64_t alignment = memory.block_per_tensor ? 1 : memory.alignment;
   std::vector<Lifetime> slots = slots_;
@@ -74,7 +76,9 @@ absl::Status Arena::Reserve(const Ints& sizes) {
     if (sizes[i] > kMaxTotalBytes - total) {
       return absl::ResourceExhaustedError("the model's tensors are too large");
     }
-    slots[i].size = (std::max(sizes[i], slots[i].size) + alignment - 1) / alignment * alignment;
+    // Under a budget, room that other sizes once needed may be all that these have.
+    const int64_t size = budget_ != nullptr ? sizes[i] : std::max(sizes[i], slots[i].size);
+    slots[i].size = (size + alignment - 1) / alignment * alignment;
     total += slots[i].size;
   }
   RETURN_IF_ERROR(Allocate(slots));
@@ -82,17 +86,39 @@ absl::Status Arena::Reserve(const Ints& sizes) {
   return absl::OkStatus();
 }
 
+bool Arena::FitsBudget(const Ints& sizes) const {
+  return budget_ != nullptr && budget_->arena_bytes <= device_->memory().max_block_bytes &&
+         std::ranges::equal(sizes, budget_->slots, std::less_equal<>(), {}, &Slot::bytes);
+}
+
+absl::Status Arena::AllocateBudget() {
+  ASSIGN_OR_RETURN(const Block block, Block::Allocate(*device_, budget_->arena_bytes, account_));
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    slots_[i].size = budget_->slots[i].bytes;
+    addresses_[i] = block.start + budget_->slots[i].offset;
+  }
+  blocks_ = std::make_shared<std::vector<Block>>(1, block);
+  bytes_ = budget_->arena_bytes;
+  return absl::OkStatus();
+}
+
 absl::Status Arena::Allocate(const std::vector<Lifetime>& slots) {
+  const std::vector<BlockLayout> layouts = Split(slots, device_->memory());
+  int64_t bytes = 0;
+  for (const BlockLayout& layout : layouts) bytes += layout.bytes;
+  if (budget_ != nullptr && bytes > budget_->arena_bytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "this device needs ", bytes, " bytes of working memory, but the memory budget has ",
+        budget_->arena_bytes, " for it; compile on this device, with fixed sizes"));
+  }
   // The old blocks go first, so that both sets never count at once.
   blocks_.reset();
   bytes_ = 0;
   auto blocks = std::make_shared<std::vector<Block>>();
-  int64_t bytes = 0;
-  for (const BlockLayout& layout : Split(slots, device_->memory())) {
+  for (const BlockLayout& layout : layouts) {
     ASSIGN_OR_RETURN(Block block, Block::Allocate(*device_, layout.bytes, account_));
     for (const auto& [slot, offset] : layout.offsets) addresses_[slot] = block.start + offset;
     blocks->push_back(std::move(block));
-    bytes += layout.bytes;
   }
   blocks_ = std::move(blocks);
   bytes_ = bytes;

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "backends/check_budget.h"
 #include "ir/state.h"
 #include "ir/status.h"
 
@@ -36,17 +37,42 @@ bool IsAdmitted(Access access, const Operand& operand) {
   return true;
 }
 
-// Null unless the view is of a weight that the target has rearranged.
-const PlanWeight* PackedWeight(const Plan& plan, const View& view) {
+// For each buffer that a weight is streamed into, which weight that is.
+using StreamedWeights = std::map<int, int>;
+
+StreamedWeights FindStreamedWeights(const Plan& plan) {
+  StreamedWeights streamed;
+  for (const Step& step : plan.steps) {
+    if (step.kernel != kTransferKernel || step.inputs.size() != 1 || step.outputs.size() != 1 ||
+        !IsIndex(step.inputs[0].buffer, plan.buffers) ||
+        !IsIndex(step.outputs[0].buffer, plan.buffers)) {
+      continue;
+    }
+    const Buffer& source = plan.buffers[step.inputs[0].buffer];
+    if (source.kind == Buffer::Kind::kWeight &&
+        source.bytes == plan.buffers[step.outputs[0].buffer].bytes) {
+      streamed[step.outputs[0].buffer] = source.index;
+    }
+  }
+  return streamed;
+}
+
+// Null unless the view is of a weight that the target has rearranged, in memory.
+const PlanWeight* PackedWeight(const Plan& plan, const StreamedWeights& streamed,
+                               const View& view) {
   const Buffer& buffer = plan.buffers[view.buffer];
-  if (buffer.kind != Buffer::Kind::kWeight) return nullptr;
-  const PlanWeight& weight = plan.weights[buffer.index];
+  const auto found = streamed.find(view.buffer);
+  if (buffer.is_slow || (buffer.kind != Buffer::Kind::kWeight && found == streamed.end())) {
+    return nullptr;
+  }
+  const PlanWeight& weight = plan.weights[found != streamed.end() ? found->second : buffer.index];
   return weight.packing.format.empty() ? nullptr : &weight;
 }
 
 class PlanChecker {
  public:
-  PlanChecker(const Plan& plan, const Target& target) : plan_(plan), target_(target) {}
+  PlanChecker(const Plan& plan, const Target& target)
+      : plan_(plan), target_(target), streamed_(FindStreamedWeights(plan)) {}
 
   absl::StatusOr<std::vector<StepRule>> Run() && {
     RETURN_IF_ERROR(CheckSignature());
@@ -58,7 +84,8 @@ class PlanChecker {
       if (!rule.ok()) return WithContext(rule.status(), absl::StrCat("step ", i));
       rules.push_back(*std::move(rule));
     }
-    if (!in_flight_.empty()) return Invalid("nothing waits for an all_reduce");
+    if (!in_flight_.empty()) return Invalid("nothing waits for an all_reduce or a transfer");
+    RETURN_IF_ERROR(CheckBudget(plan_));
     for (const PlanWeight& weight : plan_.weights) {
       if (!weight.packing.format.empty() && !checked_packings_.contains(&weight)) {
         return Invalid("no kernel reads a weight that is packed as '", weight.packing.format, "'");
@@ -136,6 +163,11 @@ class PlanChecker {
         valid = valid && IsIndex(buffer.index, holders) && buffer.last_step == end;
         if (valid) ++holders[buffer.index];
       }
+      if (buffer.is_slow && buffer.kind != Buffer::Kind::kTemporary) {
+        valid = valid && plan_.budget &&
+                (buffer.kind == Buffer::Kind::kWeight ||
+                 (buffer.kind == Buffer::Kind::kInput && state_inputs_.contains(buffer.index)));
+      }
       if (!valid) return Invalid("a buffer has an impossible index, size or lifetime");
     }
     if (std::ranges::count(holders, 1) != std::ssize(holders)) {
@@ -188,8 +220,14 @@ class PlanChecker {
     }
     for (const auto* views : {&step.inputs, &step.outputs}) {
       for (const View& view : *views) {
-        if (in_flight_.contains(view.buffer)) return Invalid("it does not wait for an all_reduce");
+        if (in_flight_.contains(view.buffer)) return Invalid("it does not wait for its operands");
       }
+    }
+    const auto is_slow = [&](const View& view) { return plan_.buffers[view.buffer].is_slow; };
+    if (is_slow(result) || std::ranges::any_of(step.inputs, is_slow)) {
+      RETURN_IF_ERROR(CheckSlowStep(plan_, step));
+      if (step.kernel == kTransferKernel) in_flight_.insert(result.buffer);
+      return StepRule{.inputs = std::vector(step.inputs.size(), Access::kDense)};
     }
     if (step.kernel == kAllReduceKernel || step.kernel == kWaitKernel) {
       if (step.inputs.size() != 1 || step.inputs[0].buffer != result.buffer ||
@@ -224,7 +262,7 @@ class PlanChecker {
           BitWidth(view.type.dtype) == BitWidth(result.type.dtype))) {
       return Invalid("it overwrites an operand that it still reads");
     }
-    const PlanWeight* weight = PackedWeight(plan_, view);
+    const PlanWeight* weight = PackedWeight(plan_, streamed_, view);
     if (weight == nullptr && use.packing.format.empty()) return absl::OkStatus();
     const std::optional<Ints> shape = ToInts(view.type.shape);
     if (weight == nullptr || weight->packing != use.packing || !shape || view.offset != 0 ||
@@ -256,7 +294,7 @@ class PlanChecker {
     Node node = {.op = op, .attributes = step.attributes};
     for (const View& view : step.inputs) {
       node.inputs.push_back(graph.AddInput("", view.type));
-      graph.value(node.inputs.back()).is_constant = PackedWeight(plan_, view) != nullptr;
+      graph.value(node.inputs.back()).is_constant = PackedWeight(plan_, streamed_, view) != nullptr;
     }
     ASSIGN_OR_RETURN(const ValueId value, graph.AddNode(std::move(node)));
     if (graph.type(value) != step.outputs[0].type) return NoSuchKernel(step);
@@ -272,10 +310,11 @@ class PlanChecker {
 
   const Plan& plan_;
   const Target& target_;
+  StreamedWeights streamed_;
   std::set<std::string> bound_by_inputs_;
   std::set<std::string> used_;
   std::set<int> state_inputs_;
-  std::set<int> in_flight_;        // The buffers of collectives that have had no wait yet.
+  std::set<int> in_flight_;        // What collectives and transfers write, until their wait.
   std::map<std::string, Op> ops_;  // By kernel.
   std::set<const PlanWeight*> checked_packings_;
 };
@@ -296,9 +335,10 @@ absl::Status CheckRecipes(const Plan& plan) {
       return misfit;
     }
   }
+  const StreamedWeights streamed = FindStreamedWeights(plan);
   for (const Step& step : plan.steps) {
     for (const View& view : step.inputs) {
-      const PlanWeight* weight = PackedWeight(plan, view);
+      const PlanWeight* weight = PackedWeight(plan, streamed, view);
       if (weight != nullptr && plan.recipes.type(weight->value) != view.type) return misfit;
     }
   }

@@ -11,7 +11,8 @@ namespace thimble {
 namespace {
 
 bool InArena(const Buffer& buffer) {
-  return buffer.kind == Buffer::Kind::kTemporary || buffer.kind == Buffer::Kind::kOutput;
+  return !buffer.is_slow &&
+         (buffer.kind == Buffer::Kind::kTemporary || buffer.kind == Buffer::Kind::kOutput);
 }
 
 bool EverySymbolHasBound(const Plan& plan) {
@@ -20,23 +21,6 @@ bool EverySymbolHasBound(const Plan& plan) {
     for (const Dim& dim : input.type.shape) dim.CollectSymbols(symbols);
   }
   return std::ranges::all_of(symbols, [&](const auto& name) { return plan.bounds.contains(name); });
-}
-
-absl::StatusOr<Ints> BindShape(const Shape& shape, const DimValues& dims) {
-  Ints sizes = Evaluate(shape, dims);
-  RETURN_IF_ERROR(CheckShape(ToShape(sizes)));
-  return sizes;
-}
-
-// Whether every element of a view that is not empty lies in a buffer of `bytes`.
-bool Fits(const Operand& operand, int64_t offset, int64_t bytes) {
-  Dim first = offset;
-  Dim last = offset;
-  for (int i = 0; i < operand.rank(); ++i) {
-    Dim& end = operand.strides[i] < 0 ? first : last;
-    end = end + Dim(operand.shape[i] - 1) * operand.strides[i];
-  }
-  return first.value() >= 0 && last.value() < bytes / ByteSize(operand.dtype);
 }
 
 std::vector<Lifetime> Slots(const Plan& plan) {
@@ -54,10 +38,13 @@ Executor::Executor(std::shared_ptr<const Program> program, const Device& device,
                    const PlacedWeights& weights, std::unique_ptr<Queue> queue)
     : program_(std::move(program)),
       on_host_(device.memory().is_host()),
-      arena_(device, program_->account, Slots(program_->plan)),
+      arena_(device, program_->account, Slots(program_->plan), program_->plan.budget),
       ports_(*program_, device, arena_),
       queue_(std::move(queue)) {
   const Plan& plan = program_->plan;
+  if (std::ranges::any_of(plan.buffers, &Buffer::is_slow)) {
+    slow_ = std::make_unique<SlowTier>(*program_, device, *queue_);
+  }
   addresses_.resize(plan.buffers.size());
   users_.resize(plan.buffers.size());
   times_.resize(plan.steps.size());
@@ -75,6 +62,10 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const
                                                            const Device& device, int threads) {
   const Plan& plan = program->plan;
   RETURN_IF_ERROR(program->CheckTarget(device));
+  if (plan.budget && device.memory().is_host() && threads > plan.budget->threads) {
+    return Invalid("the memory budget was planned for at most ", plan.budget->threads,
+                   " threads, not ", threads);
+  }
   ASSIGN_OR_RETURN(auto queue, device.OpenQueue({.threads = threads, .account = program->account}));
   ASSIGN_OR_RETURN(const auto weights, program->WeightsOn(device));
   std::unique_ptr<Executor> executor(
@@ -108,30 +99,15 @@ absl::Status Executor::BindInputs(absl::Span<const Tensor> inputs) {
 absl::StatusOr<Executor::BoundStep> Executor::BindStep(size_t index, const DimValues& dims) const {
   const Plan& plan = program_->plan;
   const Step& step = plan.steps[index];
-  KernelCall call = {step.kernel, step.attributes.Substitute(dims)};
-  BoundStep bound = {.flops = static_cast<double>(step.flops.Substitute(dims).value())};
-  for (const auto* views : {&step.inputs, &step.outputs}) {
-    for (const View& view : *views) {
-      ASSIGN_OR_RETURN(Ints shape, BindShape(view.type.shape, dims));
-      Operand operand = {view.type.dtype, std::move(shape), Evaluate(view.strides, dims)};
-      const bool is_empty = ElementCount(operand.shape) == 0;
-      const int64_t offset = is_empty ? 0 : view.offset.Substitute(dims).value();
-      if (!is_empty &&
-          !Fits(operand, offset, plan.buffers[view.buffer].bytes.Substitute(dims).value())) {
-        return Invalid("an operand of shape ", ToString(operand.shape),
-                       " reaches outside its tensor");
-      }
-      // A stride that is never taken may be anything, so kernels get a harmless one.
-      for (int i = 0; i < operand.rank(); ++i) {
-        if (is_empty || operand.shape[i] == 1) operand.strides[i] = 0;
-      }
-      bound.operands.push_back({view.buffer, ByteSize(operand.dtype, offset)});
-      (views == &step.inputs ? call.inputs : call.outputs).push_back(std::move(operand));
-    }
-  }
-  if (ElementCount(call.outputs[0].shape) > 0) {
-    if (!program_->rules.empty()) RETURN_IF_ERROR(CheckCall(program_->rules[index], call));
-    ASSIGN_OR_RETURN(bound.command, queue_->CreateCommand(call));
+  ASSIGN_OR_RETURN(BoundCall call, BindCall(plan, step, dims));
+  BoundStep bound = {.operands = std::move(call.operands),
+                     .flops = static_cast<double>(step.flops.Substitute(dims).value())};
+  if (call.is_empty()) return bound;
+  if (!program_->rules.empty()) RETURN_IF_ERROR(CheckCall(program_->rules[index], call.call));
+  if (slow_ != nullptr && slow_->Owns(step)) {
+    bound.command = slow_->CreateCommand(step, call.call);
+  } else {
+    ASSIGN_OR_RETURN(bound.command, queue_->CreateCommand(call.call));
   }
   return bound;
 }
@@ -158,6 +134,7 @@ absl::Status Executor::Bind(const DimValues& dims) {
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     if (InArena(plan.buffers[i])) addresses_[i] = arena_.address(i);
   }
+  if (slow_ != nullptr) RETURN_IF_ERROR(slow_->Reserve(dims, addresses_));
   RETURN_IF_ERROR(ports_.Bind(dims));
   dims_ = dims;
   is_bound_ = true;
@@ -207,8 +184,14 @@ absl::Status Executor::Start(absl::Span<const Tensor> inputs, absl::Span<Tensor>
   }));
   is_running_ = true;
   absl::Status status = Enqueue(inputs, outputs);
+  if (slow_ != nullptr) status.Update(slow_->EndRun());
   status.Update(queue_->Flush());
-  return status;
+  if (status.ok()) return status;
+  // The device may be reading the caller's memory. What it met there came first, and may be the
+  // cause.
+  absl::Status first = Finish();
+  first.Update(status);
+  return first;
 }
 
 absl::Status Executor::Finish() {
@@ -226,12 +209,8 @@ absl::Status Executor::Finish() {
 }
 
 absl::Status Executor::Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
-  const absl::Status started = Start(inputs, outputs);
-  // Even after a failure, the device may be reading the caller's memory. What it met there came
-  // first, and may be the cause.
-  absl::Status status = Finish();
-  status.Update(started);
-  return status;
+  RETURN_IF_ERROR(Start(inputs, outputs));
+  return Finish();
 }
 
 absl::StatusOr<absl::Span<const Tensor>> Executor::Run(absl::Span<const Tensor> inputs) {

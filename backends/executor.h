@@ -9,9 +9,11 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "backends/arena.h"
+#include "backends/calls.h"
 #include "backends/device.h"
 #include "backends/ports.h"
 #include "backends/program.h"
+#include "backends/slow_tier.h"
 #include "ir/tensor.h"
 
 namespace thimble {
@@ -64,12 +66,6 @@ class Executor {
   const DimValues& dims() const { return dims_; }
 
  private:
-  // A place in a buffer, in bytes.
-  struct Location {
-    int buffer;
-    int64_t offset;
-  };
-
   struct BoundStep {
     std::unique_ptr<Command> command;  // Null if the step's outputs are empty.
     std::vector<Location> operands;
@@ -91,6 +87,7 @@ class Executor {
   const bool on_host_;
   Arena arena_;  // A slot for each buffer of the plan, then one for each step's scratch.
   Ports ports_;
+  std::unique_ptr<SlowTier> slow_;  // Null if no buffer is slow.
   std::unique_ptr<Queue> queue_;  // It may wait for the device as it goes, so it goes before those.
 
   // These two have an entry for each buffer of the plan.

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "backends/slow_tier.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -35,6 +36,7 @@ Ports::Ports(const Program& program, const Device& device, const Arena& arena)
     if (buffer.kind != Buffer::Kind::kInput && buffer.kind != Buffer::Kind::kOutput) continue;
     Port& port = (buffer.kind == Buffer::Kind::kInput ? inputs_ : outputs_)[buffer.index];
     port.buffers.push_back(i);
+    port.is_slow = buffer.is_slow;
     port.alignment = std::max(port.alignment, alignments[i]);
   }
   extents_.reserve(inputs_.size() + outputs_.size());
@@ -84,7 +86,8 @@ bool Ports::AreOwnResults(absl::Span<const Tensor> tensors) const {
 
 absl::StatusOr<std::optional<Address>> Ports::Locate(const Port& port, const Tensor& tensor,
                                                      bool written) {
-  absl::StatusOr<std::optional<Address>> found = device_->Locate(tensor, written);
+  absl::StatusOr<std::optional<Address>> found =
+      port.is_slow ? SlowTier::Locate(*device_, tensor) : device_->Locate(tensor, written);
   if (!found.ok()) return WithContext(found.status(), port.label);
   if (tensor.size() == 0) return found;
   const std::optional<Address>& address = *found;
@@ -105,7 +108,7 @@ absl::StatusOr<std::optional<Address>> Ports::Locate(const Port& port, const Ten
     const auto block = reinterpret_cast<uintptr_t>(address ? address->block : nullptr);
     extents_.push_back({block, begin, begin + tensor.byte_size(), written, &port});
   }
-  if (begin % port.alignment != 0) return std::nullopt;
+  if (!port.is_slow && begin % port.alignment != 0) return std::nullopt;
   return found;
 }
 

@@ -47,8 +47,9 @@ class Ports {
     DType dtype;
     Ints shape;
     std::vector<int> buffers;  // None for a state output.
-    int link = -1;             // For state, the port on the other side.
-    int64_t alignment = 1;     // That of the widest type that a step sees there.
+    bool is_slow = false;
+    int link = -1;          // For state, the port on the other side.
+    int64_t alignment = 1;  // That of the widest type that a step sees there.
 
     bool is_attached = false;
     bool is_copied = false;

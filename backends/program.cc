@@ -11,18 +11,27 @@ namespace {
 // Gives the packed bytes of a weight, as a tensor of u8.
 using WeightSource = absl::FunctionRef<absl::StatusOr<Tensor>(const PlanWeight&)>;
 
+// Those that are not slow. The others are taken to lie as in the plan, from `slow` on.
 absl::StatusOr<std::shared_ptr<const PlacedWeights>> Upload(const Program& program,
                                                             const Device& device,
-                                                            WeightSource source) {
+                                                            WeightSource source,
+                                                            Address slow = {}) {
   const MemoryTraits memory = device.memory();
-  const std::vector<PlanWeight>& weights = program.plan.weights;
+  const Plan& plan = program.plan;
   auto placed = std::make_shared<PlacedWeights>();
+  std::vector<const PlanWeight*> weights;
+  for (const PlanWeight& weight : plan.weights) placed->addresses.push_back(slow + weight.offset);
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.kind == Buffer::Kind::kWeight && !buffer.is_slow) {
+      weights.push_back(&plan.weights[buffer.index]);
+    }
+  }
   for (size_t first = 0; first < weights.size();) {
     Ints offsets = {0};
-    int64_t bytes = weights[first].bytes;
+    int64_t bytes = weights[first]->bytes;
     while (!memory.block_per_tensor && first + offsets.size() < weights.size()) {
       const int64_t offset = (bytes + memory.alignment - 1) / memory.alignment * memory.alignment;
-      const int64_t end = offset + weights[first + offsets.size()].bytes;
+      const int64_t end = offset + weights[first + offsets.size()]->bytes;
       if (end > memory.max_block_bytes) break;
       offsets.push_back(offset);
       bytes = end;
@@ -31,11 +40,11 @@ absl::StatusOr<std::shared_ptr<const PlacedWeights>> Upload(const Program& progr
                                               "no room for the weights"));
     const Tensor whole = Tensor::In(DType::kU8, {bytes}, block.storage);
     for (const int64_t offset : offsets) {
-      const PlanWeight& weight = weights[first++];
+      const PlanWeight& weight = *weights[first++];
       ASSIGN_OR_RETURN(const Tensor packed, source(weight));
       ASSIGN_OR_RETURN(Tensor place, whole.Region({offset}, {offset + weight.bytes}));
       RETURN_IF_ERROR(packed.CopyTo(place));
-      placed->addresses.push_back(block.start + offset);
+      placed->addresses[&weight - plan.weights.data()] = block.start + offset;
     }
     placed->blocks.push_back(std::move(block));
   }
@@ -58,6 +67,14 @@ absl::StatusOr<std::shared_ptr<const PlacedWeights>> Program::WeightsOn(
   if (const auto found = uploads->by_space.find(memory.space); found != uploads->by_space.end()) {
     return found->second;
   }
+  if (weights_file != nullptr) {
+    const Tensor file = Tensor::In(DType::kU8, {plan.weight_bytes}, weights_file);
+    const auto source = [&](const PlanWeight& weight) {
+      return file.Region({weight.offset}, {weight.offset + weight.bytes});
+    };
+    ASSIGN_OR_RETURN(auto placed, Upload(*this, device, source, {nullptr, weights_file.get()}));
+    return uploads->by_space[memory.space] = std::move(placed);
+  }
   if (weights == nullptr && plan.weight_bytes > 0) {
     return Invalid("the executable's weights lie in another context");
   }
@@ -69,9 +86,10 @@ absl::StatusOr<std::shared_ptr<const PlacedWeights>> Program::WeightsOn(
       placed->addresses.push_back({start + weight.offset});
     return placed;
   }
-  ASSIGN_OR_RETURN(auto placed, Upload(*this, device, [&](const PlanWeight& weight) {
-                     return Tensor::Borrow(DType::kU8, {weight.bytes}, start + weight.offset);
-                   }));
+  const auto source = [&](const PlanWeight& weight) {
+    return Tensor::Borrow(DType::kU8, {weight.bytes}, start + weight.offset);
+  };
+  ASSIGN_OR_RETURN(auto placed, Upload(*this, device, source, {start}));
   return uploads->by_space[memory.space] = std::move(placed);
 }
 

@@ -5,12 +5,14 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "backends/check_plan.h"
 #include "backends/device.h"
+#include "backends/file_block.h"
 #include "backends/memory.h"
 #include "ir/plan.h"
 
@@ -28,7 +30,7 @@ struct Program {
   absl::Status CheckTarget(const Device& device) const;
 
   // The weights for `device`. Those that it cannot read in place go up on the first call for its
-  // memory, and stay there while the program lives.
+  // memory, and stay there while the program lives. Slow ones stay where they are.
   absl::StatusOr<std::shared_ptr<const PlacedWeights>> WeightsOn(const Device& device) const;
 
   // Gives a program without `weights` its only copy of them, on a device whose memory is not the
@@ -39,6 +41,10 @@ struct Program {
   Plan plan;
   // Plan::weight_bytes bytes, aligned to 64. Null if only a device has them.
   std::shared_ptr<const std::byte> weights;
+  // The same bytes, for a plan with a budget on the CPU, which maps none of them.
+  std::shared_ptr<FileBlock> weights_file;
+  // Where the CPU's slower tier lies. Empty stands for DefaultSpillFolder().
+  std::string spill_folder;
   // Charged for every copy of the weights, and for the working memory of every executor.
   std::shared_ptr<MemoryAccount> account;
   // For a plan from a file, what CheckPlan gave. Empty for one straight from the compiler.

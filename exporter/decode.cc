@@ -118,8 +118,12 @@ class Decoder {
 
   Buffer Get(const format::Buffer& from) {
     using enum Buffer::Kind;
-    return {Pick(from.kind(), {kTemporary, kInput, kOutput, kWeight}), from.index(),
-            Size(from.bytes()), from.first_step(), from.last_step()};
+    return {Pick(from.kind(), {kTemporary, kInput, kOutput, kWeight}),
+            from.index(),
+            Size(from.bytes()),
+            from.first_step(),
+            from.last_step(),
+            from.is_slow()};
   }
 
   static TensorName Get(const format::View::Name& from) {
@@ -207,6 +211,14 @@ absl::StatusOr<Plan> DecodePlan(std::string_view bytes) {
   for (const auto& bound : message.bounds()) plan.bounds.emplace(bound.name(), bound.value());
   for (const auto& link : message.state())
     plan.signature.state.push_back({link.input(), link.output()});
+  if (message.has_budget()) {
+    const format::Budget& from = message.budget();
+    if (from.offsets_size() != from.sizes_size()) return Invalid("a slot has no size or no place");
+    plan.budget = Budget{from.bytes(), from.threads(), from.arena_bytes()};
+    for (int i = 0; i < from.sizes_size(); ++i) {
+      plan.budget->slots.push_back({from.offsets(i), from.sizes(i)});
+    }
+  }
   RETURN_IF_ERROR(decoder.status());
   return plan;
 }

@@ -103,6 +103,7 @@ class Encoder {
     to->set_bytes(Size(from.bytes));
     to->set_first_step(from.first_step);
     to->set_last_step(from.last_step);
+    to->set_is_slow(from.is_slow);
   }
 
   static void Put(const TensorName& from, format::View::Name* to) {
@@ -186,6 +187,16 @@ absl::StatusOr<std::string> EncodePlan(const Plan& plan) {
   encoder.Put(plan.steps, message.mutable_steps());
   encoder.Put(plan.weights, message.mutable_weights());
   message.set_weight_bytes(plan.weight_bytes);
+  if (plan.budget) {
+    format::Budget* to = message.mutable_budget();
+    to->set_bytes(plan.budget->bytes);
+    to->set_threads(plan.budget->threads);
+    to->set_arena_bytes(plan.budget->arena_bytes);
+    for (const Slot& slot : plan.budget->slots) {
+      to->add_offsets(slot.offset);
+      to->add_sizes(slot.bytes);
+    }
+  }
   for (const StateLink& link : plan.signature.state) {
     format::StateLink* to = message.add_state();
     to->set_input(link.input);

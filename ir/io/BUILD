@@ -145,3 +145,14 @@ cc_test(
         "//third_party:googletest_main",
     ],
 )
+
+cc_library(
+    name = "spill_file",
+    srcs = ["spill_file.cc"],
+    hdrs = ["spill_file.h"],
+    deps = [
+        "//ir:graph",
+        "//ir:status",
+        "//third_party:abseil",
+    ],
+)
