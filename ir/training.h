@@ -41,12 +41,12 @@ inline constexpr std::string_view kApplyInput = "thimble/apply";
 
 // f32 scalar: the scaled loss of this batch before the update, summed over all processes.
 inline constexpr std::string_view kLossOutput = "thimble/loss";
-// i64 scalar, when evaluating with cross-entropy: the labels, not ignored, whose score is the
-// largest.
+// i64 scalar, when evaluating with cross-entropy: how many labels, of those not ignored, have the
+// largest score.
 inline constexpr std::string_view kCorrectOutput = "thimble/correct";
 
-// State is an input named by one of these and a weight's name, which has that weight's type. The
-// first two start as the weight, and the others as zeros.
+// State is an input named by one of these and a weight's name, which has that weight's type, or
+// f32 for a 16-bit float. The first two start as the weight, and the others as zeros.
 inline constexpr std::string_view kParameterPrefix = "thimble/parameter/";
 inline constexpr std::string_view kStatisticPrefix = "thimble/statistic/";
 inline constexpr std::string_view kFirstMomentPrefix = "thimble/first_moment/";

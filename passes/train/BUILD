@@ -1,6 +1,6 @@
 # From a model to a training step: gradients, losses, optimisers, and the passes that only a step needs.
 
-load("//third_party/precompiled:cc.bzl", "cc_library")
+load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "gradients",
@@ -53,10 +53,58 @@ cc_library(
         "//ir:plan",
         "//ir:status",
         "//ir:training",
+        "//ir/eval",
         "//ir/rules:verify",
         "//passes",
         "//passes:editor",
         "//passes:pipeline",
         "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "random_model",
+    testonly = True,
+    srcs = ["random_model.cc"],
+    hdrs = ["random_model.h"],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        ":train",
+        "//ir:builder",
+        "//ir:random",
+        "//ir:training",
+        "//ir/eval",
+        "//ir/testing",
+        "//third_party:abseil",
+    ],
+)
+
+cc_test(
+    name = "train_test",
+    srcs = [
+        "fuse_reductions_test.cc",
+        "gradients_test.cc",
+        "loss_test.cc",
+        "optimizer_test.cc",
+        "parameters_test.cc",
+        "recompute_test.cc",
+        "step_test.cc",
+        "testing.cc",
+        "testing.h",
+    ],
+    deps = [
+        ":gradients",
+        ":random_model",
+        ":train",
+        "//ir:builder",
+        "//ir/eval",
+        "//ir/testing",
+        "//ir/text",
+        "//passes",
+        "//passes:editor",
+        "//passes:testing",
+        "//third_party:abseil",
+        "//third_party:googletest",
+        "//third_party:googletest_main",
     ],
 )

@@ -33,15 +33,13 @@ std::vector<ValueId> SumOverProcesses(Builder& b, absl::Span<const ValueId> valu
   std::ranges::stable_sort(order, {}, [&](int64_t i) { return depths[Index(values[i])]; });
 
   std::vector<ValueId> sums(values.size());
-  // Not every transport adds 16-bit floats.
-  const auto widen = [&](ValueId x) { return b.Cast(x, WideType(b.dtype(x))); };
   const auto count = [&](int64_t i) { return ElementCount(b.shape(values[i])); };
   const auto send = [&](const Bucket& bucket) {
     if (bucket.members.empty()) return;
     std::vector<ValueId> parts;
     parts.reserve(bucket.members.size());
     for (const int64_t i : bucket.members) {
-      parts.push_back(Reshaped(b, widen(values[i]), {count(i)}));
+      parts.push_back(Reshaped(b, values[i], {count(i)}));
     }
     const ValueId all = b.Emit(Op::kAllReduce, {b.Concat(std::move(parts), 0)});
     Dim start = 0;
@@ -53,10 +51,10 @@ std::vector<ValueId> SumOverProcesses(Builder& b, absl::Span<const ValueId> valu
 
   std::map<DType, Bucket> open;
   for (const int64_t i : order) {
-    const DType dtype = WideType(b.dtype(values[i]));
+    const DType dtype = b.dtype(values[i]);
     const int64_t bytes = count(i).value() * ByteSize(dtype);
     if (bytes >= bucket_bytes) {
-      sums[i] = b.Emit(Op::kAllReduce, {widen(values[i])});
+      sums[i] = b.Emit(Op::kAllReduce, {values[i]});
       continue;
     }
     Bucket& bucket = open[dtype];

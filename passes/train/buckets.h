@@ -14,7 +14,6 @@ inline constexpr int64_t kBucketBytes = int64_t{1} << 20;
 
 // The all_reduce of each of `values`, whose shapes are static. One of `bucket_bytes` or more is
 // summed where it lies. Smaller ones that are ready at about the same time are joined up to that.
-// The sum of a 16-bit float is f32.
 std::vector<ValueId> SumOverProcesses(Builder& b, absl::Span<const ValueId> values,
                                       int64_t bucket_bytes = kBucketBytes);
 

@@ -29,7 +29,7 @@ class Optimizer {
     }
     if (spec_.clip_norm > 0) clip_ = ClipFactor(parameters);
     for (const Parameter& parameter : parameters) {
-      const Factors& factors = FactorsIn(WideType(b_.dtype(parameter.value)));
+      const Factors& factors = FactorsIn(b_.dtype(parameter.value));
       Enter(parameter.name);
       Keep(parameter.value, is_adam() ? AdamW(parameter, factors) : Sgd(parameter, factors));
     }
@@ -49,17 +49,14 @@ class Optimizer {
   void Enter(const std::string& name) {
     b_.SetOrigins({{name, is_adam() ? "AdamW" : "SGD"}}, Role::kUpdate);
   }
-  ValueId Widen(ValueId x) { return b_.Cast(x, WideType(b_.dtype(x))); }
   ValueId Times(ValueId x, double factor) { return b_.Mul(x, b_.ScalarLike(x, factor)); }
 
   ValueId NewState(std::string_view prefix, const Parameter& parameter) {
-    return b_.Input(absl::StrCat(prefix, parameter.name),
-                    {WideType(b_.dtype(parameter.value)), b_.shape(parameter.value)});
+    return b_.Input(absl::StrCat(prefix, parameter.name), b_.type(parameter.value));
   }
 
   // Makes `next` the next value of `state` if this batch ends an update, and returns what is kept.
   ValueId Keep(ValueId state, ValueId next) {
-    next = b_.Cast(next, b_.dtype(state));
     if (apply_ != kNoValue) next = b_.Select(apply_, next, state);
     LinkState(b_, state, next);
     return next;
@@ -68,7 +65,7 @@ class Optimizer {
   void Accumulate(Parameter& parameter) {
     Enter(parameter.name);
     const ValueId so_far = NewState(kAccumulatorPrefix, parameter);
-    parameter.gradient = b_.Add(so_far, Widen(parameter.gradient));
+    parameter.gradient = b_.Add(so_far, parameter.gradient);
     LinkState(b_, so_far, b_.Select(apply_, b_.ScalarLike(so_far, 0), parameter.gradient));
   }
 
@@ -80,8 +77,7 @@ class Optimizer {
     ValueId total = kNoValue;
     for (const Parameter& parameter : parameters) {
       Enter(parameter.name);
-      const ValueId gradient = Widen(parameter.gradient);
-      ValueId sum = b_.Mul(gradient, gradient);
+      ValueId sum = b_.Mul(parameter.gradient, parameter.gradient);
       if (b_.rank(sum) > 0) sum = b_.Reduce("sum", sum, Axes(b_.rank(sum)));
       sum = b_.Cast(Reshaped(b_, sum, {}), dtype);
       total = total == kNoValue ? sum : b_.Add(total, sum);
@@ -110,15 +106,14 @@ class Optimizer {
   }
 
   ValueId Clipped(const Parameter& parameter, const Factors& factors) {
-    const ValueId gradient = Widen(parameter.gradient);
-    return factors.clip != kNoValue ? b_.Mul(gradient, factors.clip) : gradient;
+    return factors.clip != kNoValue ? b_.Mul(parameter.gradient, factors.clip) : parameter.gradient;
   }
 
   ValueId Sgd(const Parameter& parameter, const Factors& factors) {
     const auto gradient = [&] {
       const ValueId clipped = Clipped(parameter, factors);
       if (spec_.weight_decay == 0) return clipped;
-      return b_.Add(clipped, Times(Widen(parameter.value), spec_.weight_decay));
+      return b_.Add(clipped, Times(parameter.value, spec_.weight_decay));
     };
     ValueId direction = gradient();
     if (spec_.momentum != 0) {
@@ -129,8 +124,7 @@ class Optimizer {
         direction = b_.Add(gradient(), ahead);
       }
     }
-    const ValueId change = b_.Mul(direction, factors.rate);
-    return b_.Sub(Widen(parameter.value), change);
+    return b_.Sub(parameter.value, b_.Mul(direction, factors.rate));
   }
 
   ValueId AdamW(const Parameter& parameter, const Factors& factors) {
@@ -146,7 +140,7 @@ class Optimizer {
     const ValueId root = b_.Mul(b_.Map(kSqrt, {second}), factors.correction);
     const ValueId divisor = b_.Add(root, b_.ScalarLike(root, spec_.epsilon));
     const ValueId change = b_.Mul(b_.Div(first, divisor), factors.rate);
-    const ValueId value = Widen(parameter.value);
+    const ValueId value = parameter.value;
     return b_.Sub(spec_.weight_decay != 0 ? b_.Mul(value, factors.shrink) : value, change);
   }
 

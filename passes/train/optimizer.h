@@ -13,7 +13,7 @@ namespace thimble {
 
 struct Parameter {
   std::string name;  // The weight's.
-  ValueId value;     // An input of the graph.
+  ValueId value;     // An input of the graph, of f32 or f64.
   ValueId gradient;
 };
 

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <optional>
 #include <ranges>
+#include <utility>
 
+#include "ir/builder.h"
+#include "ir/eval/evaluator.h"
 #include "ir/status.h"
 #include "passes/match.h"
 #include "passes/train/gradients.h"
@@ -142,13 +145,28 @@ Graph WithWeightsAsInputs(const Graph& graph, const std::map<std::string, std::s
       continue;
     }
     const auto [entry, is_new] = added.try_emplace(weight->name());
-    if (is_new) entry->second = result.AddInput(input->second, graph.type(node.output()));
+    if (is_new) {
+      const auto& [dtype, shape] = graph.type(node.output());
+      Builder b(result);
+      b.SetOrigins({{weight->name(), "Cast"}});
+      entry->second = b.Cast(b.Input(input->second, {WideType(dtype), shape}), dtype);
+    }
     mapped[Index(node.output())] = entry->second;
   }
   for (const auto& [name, value] : graph.outputs) {
     result.outputs.push_back({name, mapped[Index(value)]});
   }
   return result;
+}
+
+absl::StatusOr<Constant> InitialValue(const Constant& weight) {
+  const DType wide = WideType(weight.dtype());
+  if (wide == weight.dtype()) return weight;
+  ASSIGN_OR_RETURN(const Tensor narrow, weight.Load());
+  ASSIGN_OR_RETURN(
+      Tensor value,
+      EvaluateOp(Op::kMap, {{"program", ScalarProgram::Of(ScalarOp::kCast, wide)}}, {narrow}));
+  return Constant::Weight(weight.name(), std::move(value));
 }
 
 }  // namespace thimble

@@ -20,6 +20,10 @@ absl::StatusOr<std::vector<std::string>> ChooseParameters(
     const std::vector<std::string>& only, const std::vector<std::string>& frozen);
 
 // `graph` with a further input in the place of each weight that `inputs` maps to that input's name.
+// That of a 16-bit float is f32, which does not lose small updates.
 Graph WithWeightsAsInputs(const Graph& graph, const std::map<std::string, std::string>& inputs);
+
+// What such an input starts as.
+absl::StatusOr<Constant> InitialValue(const Constant& weight);
 
 }  // namespace thimble

@@ -9,6 +9,7 @@
 #include "ir/rules/verify.h"
 #include "ir/status.h"
 #include "passes/pipeline.h"
+#include "passes/train/backward.h"
 #include "passes/train/buckets.h"
 #include "passes/train/fuse_reductions.h"
 #include "passes/train/gradients.h"
@@ -96,6 +97,7 @@ absl::Status AddStateUpdates(Graph& graph, const std::vector<std::string>& train
   }
   Builder b(graph);
   b.SetOrigins({{"thimble/processes", "AllReduce"}}, Role::kUpdate);
+  for (ValueId& x : forward) x = b.Cast(x, WideType(b.dtype(x)));
   if (spec.processes > 1) {
     forward = SumOverProcesses(b, forward);
     gradients = SumOverProcesses(b, gradients);
@@ -105,7 +107,7 @@ absl::Status AddStateUpdates(Graph& graph, const std::vector<std::string>& train
     const ValueId state = InputNamed(graph, absl::StrCat(kStatisticPrefix, statistics[i]));
     ValueId next = forward[i + 1];
     if (spec.processes > 1) next = b.Div(next, b.ScalarLike(next, spec.processes));
-    LinkState(b, state, b.Cast(next, b.dtype(state)));
+    LinkState(b, state, next);
   }
   std::vector<Parameter> parameters;
   parameters.reserve(trained.size());
@@ -134,7 +136,10 @@ absl::StatusOr<TrainingStep> BuildTrainingStep(TrainableModel model, const StepS
   for (const std::string& name : model.updated_statistics) {
     inputs[name] = absl::StrCat(kStatisticPrefix, name);
   }
-  for (const auto& [name, input] : inputs) step.initial.emplace(input, weights.at(name));
+  for (const auto& [name, input] : inputs) {
+    ASSIGN_OR_RETURN(Constant initial, InitialValue(weights.at(name)));
+    step.initial.emplace(input, std::move(initial));
+  }
   Graph& graph = step.graph = WithWeightsAsInputs(model.graph, inputs);
 
   RETURN_IF_ERROR(OptimizeForward(graph, target));
@@ -164,7 +169,7 @@ absl::StatusOr<Graph> BuildEvaluation(TrainableModel model, const Signature& ste
       if (!input.starts_with(prefix)) continue;
       const auto weight = weights.find(input.substr(prefix.size()));
       if (weight == weights.end()) continue;
-      if (type != TensorType{weight->second.dtype(), ToShape(weight->second.shape())}) {
+      if (type != TensorType{WideType(weight->second.dtype()), ToShape(weight->second.shape())}) {
         return Invalid("the step's '", input, "' is ", type, ", unlike that weight of the model");
       }
       inputs[weight->first] = input;
