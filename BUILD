@@ -10,7 +10,10 @@ package(default_visibility = ["//visibility:public"])
     for name in [
         "compiler",
         "npy",
+        "opencl",
         "runtime",
+        "trainer",
+        "training",
     ]
 ]
 

@@ -121,6 +121,19 @@ cc_library(
     hdrs = ["random.h"],
 )
 
+cc_library(
+    name = "region_checks",
+    testonly = True,
+    srcs = ["region_checks.cc"],
+    hdrs = ["region_checks.h"],
+    deps = [
+        ":random",
+        ":tensor",
+        "//third_party:abseil",
+        "//third_party:googletest",
+    ],
+)
+
 cc_test(
     name = "ir_test",
     size = "small",
@@ -128,11 +141,13 @@ cc_test(
         "dim_test.cc",
         "graph_test.cc",
         "tensor_test.cc",
+        "tensor_views_test.cc",
     ],
     deps = [
         ":builder",
         ":graph",
         ":random",
+        ":region_checks",
         ":scalar",
         ":tensor",
         "//ir/eval",

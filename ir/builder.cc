@@ -148,6 +148,12 @@ bool Builder::CheckAxis(ValueId x, int64_t axis) {
 }
 
 ValueId Builder::Const(Constant value) {
+  if (value.source() == nullptr) {
+    // Passes read a literal in place, so a view or a remote tensor is copied here.
+    const absl::StatusOr<Tensor> plain = value.Load();
+    if (!plain.ok()) return Fail(plain.status());
+    value = Constant::Weight(value.name(), *plain);
+  }
   return Emit(Op::kConstant, {}, {{"value", std::move(value)}});
 }
 

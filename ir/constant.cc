@@ -24,7 +24,7 @@ Constant Constant::Weight(std::string name, DType dtype, Ints shape,
 }
 
 absl::StatusOr<Tensor> Constant::Load() const {
-  if (source_ == nullptr) return value_;
+  if (source_ == nullptr) return value_.ToPlain();
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype(), shape()));
   const absl::Span<std::byte> bytes(tensor.data(), tensor.byte_size());
   RETURN_IF_ERROR(WithContext(source_->Read(offset_, bytes), absl::StrCat("weight '", name_, "'")));

@@ -98,6 +98,11 @@ void Tensor::CheckType(DType expected) const {
 }
 
 bool operator==(const Tensor& a, const Tensor& b) {
+  if (!a.is_plain() || !b.is_plain()) {
+    const absl::StatusOr<Tensor> plain_a = a.ToPlain();
+    const absl::StatusOr<Tensor> plain_b = b.ToPlain();
+    return plain_a.ok() && plain_b.ok() && *plain_a == *plain_b;
+  }
   return a.dtype_ == b.dtype_ && a.shape_ == b.shape_ &&
          (a.size_ == 0 || std::memcmp(a.data(), b.data(), a.byte_size()) == 0);
 }

@@ -1,5 +1,6 @@
 # The OpenCL backend at run time: contexts, memory, and the queue that runs the kernels' launches.
 
+load("//backends/opencl/testing:opencl_test.bzl", "opencl_test")
 load("//third_party/precompiled:cc.bzl", "cc_library")
 
 package(default_visibility = [
@@ -96,5 +97,21 @@ cc_library(
         "//backends/opencl/kernels",
         "//ir:status",
         "//third_party:abseil",
+    ],
+)
+
+opencl_test(
+    name = "context_test",
+    srcs = [
+        "discovery_test.cc",
+        "program_cache_test.cc",
+    ],
+    deps = [
+        ":context",
+        "//backends/opencl/testing:test_icd",
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//ir/io:scratch_folder",
+        "//third_party:googletest_main",
     ],
 )

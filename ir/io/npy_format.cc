@@ -212,10 +212,11 @@ absl::StatusOr<Tensor> DecodeNpyElements(const NpyLayout& layout, ReadBytes read
 
 absl::StatusOr<EncodedNpy> EncodeNpy(const Tensor& tensor) {
   RETURN_IF_ERROR(CheckShape(tensor.type().shape));
-  Tensor elements = tensor;
+  ASSIGN_OR_RETURN(const Tensor plain, tensor.ToPlain());
+  Tensor elements = plain;
   if (tensor.dtype() == DType::kBF16) {
     ASSIGN_OR_RETURN(elements, Tensor::Zeros(DType::kF32, tensor.shape()));
-    std::ranges::transform(tensor.values<BFloat16>(), elements.values<float>().begin(),
+    std::ranges::transform(plain.values<BFloat16>(), elements.values<float>().begin(),
                            [](BFloat16 value) { return static_cast<float>(value); });
   }
   const auto* type = std::ranges::find_if(

@@ -10,10 +10,14 @@ package(default_visibility = [
 # Apart from the libraries, so that `strip_include_prefix` touches no private header.
 cc_library(
     name = "runtime_headers",
-    hdrs = ["thimble/runtime.h"],
+    hdrs = [
+        "thimble/remote.h",
+        "thimble/runtime.h",
+    ],
     strip_include_prefix = "/tools/api",
     visibility = ["//visibility:private"],
     deps = [
+        "//backends:remote_parameters",
         "//ir:tensor",
         "//third_party:abseil",
     ],
@@ -25,6 +29,7 @@ cc_library(
         "dataset_reader.cc",
         "devices.cc",
         "load.cc",
+        "remote.cc",
         "runtime.cc",
     ],
     hdrs = [
@@ -38,6 +43,7 @@ cc_library(
     deps = [
         ":runtime_headers",
         "//backends:executor",
+        "//backends:remote_device",
         "//backends/cpu",
         "//backends/cpu:target",
         "//exporter:files",
@@ -86,6 +92,115 @@ cc_library(
         "//ir/rules:verify",
         "//passes:pipeline",
         "//passes/lower",
+        "//third_party:abseil",
+    ],
+)
+
+# Linking it is what makes OpenCL's target and devices known by name.
+cc_library(
+    name = "opencl",
+    srcs = ["opencl.cc"],
+    hdrs = ["thimble/opencl.h"],
+    strip_include_prefix = "/tools/api",
+    deps = [
+        ":runtime",
+        ":runtime_internal",
+        "//backends/opencl",
+        "//backends/opencl:context",
+        "//backends/opencl/kernels",
+        "//ir:status",
+        "//third_party:abseil",
+        "//third_party:opencl",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "trainer_headers",
+    hdrs = ["thimble/trainer.h"],
+    strip_include_prefix = "/tools/api",
+    visibility = ["//visibility:private"],
+    deps = [
+        ":runtime_headers",
+        "//backends:communicator",
+        "//ir/io:examples",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "trainer_internal",
+    srcs = [
+        "train/batches.cc",
+        "train/checkpoints.cc",
+        "train/executable.cc",
+        "train/feed.cc",
+        "train/fit.cc",
+        "train/group.cc",
+        "train/order.cc",
+        "train/trainer.cc",
+        "train/trainer_state.cc",
+    ],
+    hdrs = [
+        "train/batches.h",
+        "train/checkpoints.h",
+        "train/executable.h",
+        "train/feed.h",
+        "train/group.h",
+        "train/order.h",
+        "train/trainer_state.h",
+    ],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = [
+        ":runtime_internal",
+        ":trainer_headers",
+        "//backends:collectives",
+        "//backends:communicator",
+        "//backends:device",
+        "//exporter:files",
+        "//ir:graph",
+        "//ir:status",
+        "//ir:training",
+        "//ir/io:atomic_file",
+        "//ir/io:npz",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "trainer",
+    deps = [
+        ":runtime",
+        ":trainer_headers",
+        ":trainer_internal",
+    ],
+)
+
+cc_library(
+    name = "training",
+    srcs = [
+        "model_state.h",
+        "train/step_builder.cc",
+        "train/step_builder.h",
+        "train/training.cc",
+    ],
+    hdrs = ["thimble/training.h"],
+    strip_include_prefix = "/tools/api",
+    deps = [
+        ":compiler",
+        ":runtime_internal",
+        ":trainer",
+        ":trainer_internal",
+        "//backends:device",
+        "//exporter:export_writer",
+        "//exporter:files",
+        "//ir:plan",
+        "//ir:status",
+        "//ir:training",
+        "//ir/onnx:import",
+        "//ir/onnx:training",
+        "//passes/lower",
+        "//passes/train",
         "//third_party:abseil",
     ],
 )

@@ -158,7 +158,10 @@ absl::Status ExportDataset(const Model& model, const ItemSources& inputs, int64_
     const DimValues max_dims = info ? info->max_dims : DimValues();
     ASSIGN_OR_RETURN(DatasetWriter writer, DatasetWriter::Create(file, names));
     for (int64_t index = 0; index < count; ++index) {
-      ASSIGN_OR_RETURN(const std::vector<Tensor> item, NextItem(columns, index, count, max_dims));
+      ASSIGN_OR_RETURN(std::vector<Tensor> item, NextItem(columns, index, count, max_dims));
+      for (Tensor& tensor : item) {
+        ASSIGN_OR_RETURN(tensor, tensor.ToPlain());
+      }
       RETURN_IF_ERROR(writer.Add(item));
     }
     return writer.Commit();

@@ -6,6 +6,7 @@ load("//third_party/precompiled:cc.bzl", "cc_test")
 ROOTS = [
     "//:compiler",
     "//:npy",
+    "//:opencl",
     "//:runtime",
     "//tools:thimble",
     "//tools:thimble-run",

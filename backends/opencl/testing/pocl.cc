@@ -4,10 +4,17 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <fstream>
+#include <string>
 
 #include "pocl_paths.h"
 
 namespace {
+
+// What the driver and its compiler keep until the end. The test ICD counts the handles that we
+// leak.
+constexpr const char* kLeaks =
+    "leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:libhwloc\nleak:libOpenCL\n";
 
 // Before the backend's own initialiser, which would look for the system's drivers.
 [[gnu::constructor(101)]] void UsePocl() {
@@ -20,12 +27,15 @@ namespace {
   if (cache != nullptr) setenv("POCL_CACHE_DIR", cache, 0);
   // Our own cache would only add to that.
   setenv("THIMBLE_OPENCL_CACHE", "", 0);
+  // For the programs that the test starts.
+  if (const char* folder = std::getenv("TEST_TMPDIR")) {
+    const std::string file = std::string(folder) + "/pocl_leaks.txt";
+    std::ofstream(file) << kLeaks;
+    setenv("LSAN_OPTIONS", ("print_suppressions=0:suppressions=" + file).c_str(), 0);
+  }
 }
 
 }  // namespace
 
-// What the driver and its compiler keep until the end. The test ICD counts the handles that we
-// leak. NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" const char* __lsan_default_suppressions() {
-  return "leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:libhwloc\nleak:libOpenCL\n";
-}
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __lsan_default_suppressions() { return kLeaks; }
