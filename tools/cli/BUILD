@@ -1,5 +1,6 @@
 # The `thimble` command: its arguments, its commands and their reports.
 
+load("//backends/opencl/testing:opencl_test.bzl", "opencl_test")
 load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 # These four make the small runner, and so reach no part of the compiler.
@@ -24,6 +25,7 @@ cc_library(
         "//ir/io:tensor_file",
         "//third_party:abseil",
         "//tools/api:npy",
+        "//tools/api:opencl",
         "//tools/api:runtime",
     ],
 )
@@ -32,12 +34,14 @@ cc_library(
     name = "run_report",
     srcs = [
         "run_report.cc",
+        "step_report.cc",
         "summary.cc",
         "summary.h",
     ],
     hdrs = [
         "json_values.h",
         "run_report.h",
+        "step_report.h",
         "wording.h",
     ],
     deps = [
@@ -82,6 +86,7 @@ cc_library(
 cc_library(
     name = "commands",
     srcs = [
+        "devices.cc",
         "exports.cc",
         "inspect.cc",
         "inspect_export.cc",
@@ -133,6 +138,38 @@ cc_library(
 )
 
 cc_library(
+    name = "train",
+    srcs = [
+        "train.cc",
+        "train_flags.cc",
+        "train_progress.cc",
+        "train_progress.h",
+        "train_report.cc",
+        "train_report.h",
+    ],
+    hdrs = [
+        "train.h",
+        "train_flags.h",
+    ],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        ":commands",
+        ":program",
+        ":run",
+        ":run_report",
+        "//backends/cpu",
+        "//exporter:files",
+        "//ir:status",
+        "//ir/io:atomic_file",
+        "//third_party:abseil",
+        "//third_party:cli11",
+        "//third_party:json",
+        "//tools/api:trainer_internal",
+        "//tools/api:training",
+    ],
+)
+
+cc_library(
     name = "main",
     srcs = [
         "arguments.cc",
@@ -144,6 +181,7 @@ cc_library(
         ":commands",
         ":program",
         ":reports",
+        ":train",
         "//exporter:files",
         "//ir:status",
         "//passes:pipeline",
@@ -187,6 +225,25 @@ cc_test(
         "//third_party:googletest_main",
         "//third_party:json",
         "//tools/api:compiler",
+        "//tools/api:npy",
+        "//tools/testing:onnx_text",
+        "//tools/testing:subprocess",
+    ],
+)
+
+opencl_test(
+    name = "opencl_test",
+    srcs = ["opencl_test.cc"],
+    data = [
+        "//tools:thimble",
+        "//tools:thimble-run",
+    ],
+    deps = [
+        "//ir/io:atomic_file",
+        "//ir/io:scratch_folder",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
+        "//third_party:json",
         "//tools/api:npy",
         "//tools/testing:onnx_text",
         "//tools/testing:subprocess",

@@ -7,6 +7,7 @@
 #include "ir/status.h"
 #include "passes/pipeline.h"
 #include "tools/cli/flags.h"
+#include "tools/cli/train_flags.h"
 
 namespace thimble {
 namespace {
@@ -21,7 +22,8 @@ void Describe(CLI::App& command, CompileRequest& compile) {
                                     "Write the plan and its metadata here", "FOLDER");
   CLI::Option* weights = AddPath(command, "--weights-dir", compile.weights_dir,
                                  "Write the packed weights here", "FOLDER");
-  command.add_option("--target", compile.target, "What to compile for (default: cpu)")
+  command
+      .add_option("--target", compile.target, "What to compile for: cpu or opencl (default: cpu)")
       ->type_name("NAME");
   AddDims(command, "--dim", compile.dims, "Fix a symbolic dimension");
   AddDims(command, "--max-dim", compile.max_dims, "Bound a symbolic dimension");
@@ -49,6 +51,8 @@ void Describe(CLI::App& command, DatasetRequest& dataset) {
   AddPath(command, "--metadata", dataset.metadata,
           "An executable's metadata, which the model and the items must fit", "FILE.json");
 }
+
+void Describe(CLI::App& command, TrainRequest& train) { DescribeTrain(command, train); }
 
 void Describe(CLI::App& command, InspectRequest& inspect) {
   command.add_option("FILE", inspect.model, "An ONNX file, or an exported file or its folder")
@@ -128,7 +132,7 @@ void AddCommand(CLI::App& app, Arguments& arguments, const std::string& name,
 
 absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
   Arguments arguments;
-  CLI::App app("Compiles ONNX models ahead of time, and runs them.", "thimble");
+  CLI::App app("Compiles ONNX models ahead of time, and runs and trains them.", "thimble");
   app.get_formatter()->enable_footer_formatting(false);
   app.set_version_flag("--version", absl::StrCat("thimble ", Version()));
   app.require_subcommand(0, 1);
@@ -136,6 +140,7 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
   AddCommand<CompileRequest>(app, arguments, "compile", "Compile a model and export it");
   AddCommand<DatasetRequest>(app, arguments, "dataset",
                              "Check and export items for a model's inputs");
+  AddCommand<TrainRequest>(app, arguments, "train", "Train or fine-tune a model");
   AddCommand<InspectRequest>(app, arguments, "inspect", "Describe a model or an exported file");
   AddCommand<OptRequest>(app, arguments, "opt", "Print the IR as text after the named passes");
   AddCommand<BenchRequest>(app, arguments, "bench", "Measure Thimble beside other frameworks");

@@ -48,6 +48,9 @@ absl::StatusOr<OptReport> OptCommand(const OptRequest& request);
 
 struct DevicesReport {
   std::vector<DeviceInfo> devices;
+  std::string advice;  // What to install, if there is no OpenCL device.
 };
+
+absl::StatusOr<DevicesReport> DevicesCommand();
 
 }  // namespace thimble

@@ -33,10 +33,19 @@ std::string ToJson(const OptReport& report) { return Dump({{"ir", report.ir}}); 
 
 std::string ToJson(const DevicesReport& report) {
   Json devices = Json::array();
-  for (const auto& [name, description] : report.devices) {
-    devices.push_back({{"name", name}, {"description", description}});
+  for (const DeviceInfo& device : report.devices) {
+    Json entry = {{"name", device.name}, {"description", device.description}};
+    if (!device.product.empty()) {
+      entry.update({{"platform", device.platform},
+                    {"device", device.product},
+                    {"driver", device.driver},
+                    {"memory_bytes", device.memory_bytes}});
+    }
+    devices.push_back(std::move(entry));
   }
-  return Dump({{"devices", devices}});
+  Json json = {{"devices", devices}};
+  if (!report.advice.empty()) json["advice"] = report.advice;
+  return Dump(json);
 }
 
 }  // namespace thimble

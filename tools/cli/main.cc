@@ -30,6 +30,10 @@ absl::StatusOr<std::string> Execute(const Arguments& arguments) {
                      [&](const RunRequest& request) { return show(RunCommand(request)); },
                      [&](const CompileRequest& request) { return show(CompileCommand(request)); },
                      [&](const DatasetRequest& request) { return show(DatasetCommand(request)); },
+                     [&](const TrainRequest& request) -> Output {
+                       RETURN_IF_ERROR(TrainCommand(request, arguments.json));
+                       return "";
+                     },
                      [&](const InspectRequest& request) {
                        if (!IsExport(request.model)) return show(InspectCommand(request));
                        return show(InspectExport(request.model, request.dims, request.verify,
@@ -37,9 +41,7 @@ absl::StatusOr<std::string> Execute(const Arguments& arguments) {
                      },
                      [&](const OptRequest& request) { return show(OptCommand(request)); },
                      [&](const BenchRequest& request) { return Bench(request, arguments.json); },
-                     [&](const DevicesRequest&) {
-                       return show(absl::StatusOr<DevicesReport>(DevicesReport{ListDevices()}));
-                     }},
+                     [&](const DevicesRequest&) { return show(DevicesCommand()); }},
       arguments.request);
 }
 

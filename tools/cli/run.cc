@@ -6,6 +6,7 @@
 #include "ir/io/atomic_file.h"
 #include "ir/status.h"
 #include "thimble/npy.h"
+#include "thimble/remote.h"
 #include "tools/cli/process.h"
 
 namespace thimble {
@@ -52,6 +53,7 @@ class TimedRunner {
     report.min_ms = times_.front();
     report.median_ms = (times_[(times_.size() - 1) / 2] + times_[times_.size() / 2]) / 2;
     if (request_.profile) report.profile = runner_.Profile();
+    report.host_steps = runner_.host_steps();
     report.planned_bytes = runner_.planned_bytes();
   }
 
@@ -143,6 +145,11 @@ absl::Status CheckDims(const Executable& executable, const TensorMap& named,
   return absl::OkStatus();
 }
 
+std::string DescribeOpenCl(const std::shared_ptr<const Device>& device) {
+  const absl::StatusOr<RemoteContext> context = RemoteContext::Of(device);
+  return context.ok() ? context->description() : "";
+}
+
 }  // namespace
 
 absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
@@ -171,6 +178,7 @@ absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
 
   RunReport report = {
       .device = request.device, .load_ms = ProcessMilliseconds(), .repeats = request.repeat};
+  report.device_description = DescribeOpenCl(device);
   TimedRunner timed(request, executable, std::move(runner));
   if (dataset) {
     report.items = dataset->count();
@@ -193,8 +201,9 @@ absl::StatusOr<RunReport> RunExport(const RunRequest& request) {
                    "`thimble compile`");
   }
   ASSIGN_OR_RETURN(const auto device, OpenDevice(request.device));
-  ASSIGN_OR_RETURN(const Executable executable,
-                   Executable::Load(request.model, {request.weights.value_or(""), request.verify}));
+  ASSIGN_OR_RETURN(
+      const Executable executable,
+      Executable::Load(request.model, {request.weights.value_or(""), request.verify, device}));
   std::vector<ModelPort> ports;
   for (const auto& [name, type] : executable.inputs()) ports.push_back({name, type});
   // Inputs that are made up then reach the bounds, as they do with --max-dim.

@@ -32,6 +32,7 @@ struct RunRequest {
 
 struct RunReport {
   std::string device;
+  std::string device_description;  // Empty for the CPU.
   int threads = 0;
   double load_ms = 0;
   double first_run_ms = 0;
@@ -48,6 +49,7 @@ struct RunReport {
   std::vector<std::pair<std::string, Tensor>> outputs;
   bool outputs_saved = false;
   std::optional<std::vector<StepProfile>> profile;
+  std::vector<HostStep> host_steps;
 };
 
 // Gives the executable for inputs like these, with the dimensions that the second argument bounds.

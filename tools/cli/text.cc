@@ -45,9 +45,10 @@ std::string ToText(const OptReport& report) { return report.ir; }
 
 std::string ToText(const DevicesReport& report) {
   std::string text;
-  for (const auto& [name, description] : report.devices) {
-    absl::StrAppend(&text, name, "  ", description, "\n");
+  for (const DeviceInfo& device : report.devices) {
+    absl::StrAppendFormat(&text, "%-9s %s\n", device.name, device.description);
   }
+  if (!report.advice.empty()) absl::StrAppend(&text, "\n", report.advice, "\n");
   return text;
 }
 

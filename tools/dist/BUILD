@@ -26,6 +26,7 @@ constraint_value(
 HEADER_ONLY = [
     "cli11",
     "nlohmann_json",
+    "opencl-headers",
     "xxhash",
 ]
 
@@ -60,6 +61,7 @@ archive(
         deps = [
             library,
             "//:npy",
+            "//:opencl",
         ],
     )
     for name, library in {
@@ -72,6 +74,7 @@ archive(
     name = "thimble-sdk",
     compiled_in = [
         "nlohmann_json",
+        "opencl-headers",
         "xxhash",
     ],
     files = {

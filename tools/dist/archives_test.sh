@@ -14,7 +14,8 @@ bytes=$(du --summarize --bytes "$runner" | cut -f1)
 echo "The runner takes $bytes bytes unpacked."
 ((bytes <= 10000000)) || fail "the runner takes more than 10 MB"
 libraries=$(ls "$runner/lib")
-[[ ! $libraries =~ libonnx|libprotobuf\.so|libOpenCL ]] || fail "the runner holds $libraries"
+[[ ! $libraries =~ libonnx|libprotobuf\.so ]] || fail "the runner holds $libraries"
+expect_in "$libraries" libOpenCL.so.1
 
 # The sample is a 6, to which PyTorch gives 0.999359.
 expect_a_six() {
@@ -33,6 +34,9 @@ expect_a_six "$work/direct.npz"
 run_within "$tools" "$tools/bin/thimble" compile "$model" \
   --executable-dir "$work/export" --weights-dir "$work/export"
 run_within "$tools" "$tools/bin/thimble-run" "$work/export" "${input[@]}"
+run_within "$tools" "$tools/bin/thimble" compile "$model" --target opencl --executable-dir "$work/gpu"
+run_within "$tools" "$tools/bin/thimble" devices
+expect_in "$(cat "$work/out")" "no OpenCL device was found"
 
 rm -r "$tools"
 ln -s "$runner/bin/thimble-run" "$work/link"

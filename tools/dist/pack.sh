@@ -89,9 +89,11 @@ add_library() {
   soname=$("$patchelf" --print-soname "$1")
   add_binary "$1" "lib/$soname" "\$ORIGIN"
   add_abseil
-  # A linker script, so that one -l brings what the headers' inline code calls, and a standard
-  # library that is new enough.
-  (cd "$root/lib" && echo "INPUT($soname libstdc++.so.6 AS_NEEDED(" libabsl_* "))") >"$root/lib/${1##*/}"
+  cp -RLT "$prefix/include/CL" "$root/include/thimble/detail/CL"
+  # A linker script, so that one -l brings what the headers' inline code calls, the loader for the
+  # program's own OpenCL calls, and a standard library that is new enough.
+  (cd "$root/lib" && echo "INPUT($soname libstdc++.so.6 AS_NEEDED(" libabsl_* libOpenCL.so.1 "))") \
+    >"$root/lib/${1##*/}"
 }
 
 # add_header FILE [PLACE]: the header and those of ours that it includes.

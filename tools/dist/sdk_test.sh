@@ -22,6 +22,9 @@ through_pkg_config() {
 
 through_pkg_config export thimble
 through_pkg_config classify thimble-runtime
+through_pkg_config devices thimble-runtime
+run_within "$sdk" ./devices
+expect_in "$(cat out)" "0 platforms; no OpenCL device was found"
 cmake -S source -B cmake -DCMAKE_PREFIX_PATH="$sdk"
 cmake --build cmake
 

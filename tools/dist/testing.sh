@@ -20,13 +20,13 @@ unpack() {
   expect_in "$(cat "$work/$1"/licenses/libabseil/*)" "Apache License"
 }
 
-# strays FOLDER COMMAND...: runs the command, with its output in $work/out. Prints each library, but
-# for those of glibc, that the loader took from outside the folder.
+# strays FOLDER COMMAND...: runs the command, with no OpenCL driver and with its output in $work/out.
+# Prints each library, but for those of glibc, that the loader took from outside the folder.
 strays() {
   local folder=$1 loaded library
   shift
   rm -f "$work"/trace.*
-  env -i LD_DEBUG=libs LD_DEBUG_OUTPUT="$work/trace" "$@" >"$work/out" || fail "$* exited with $?"
+  env -i OCL_ICD_VENDORS="$work" LD_DEBUG=libs LD_DEBUG_OUTPUT="$work/trace" "$@" >"$work/out" || fail "$* exited with $?"
   loaded=$(sed -n 's/.*calling init: //p' "$work"/trace.*)
   expect_in "$loaded" libstdc++
   while read -r library; do

@@ -122,6 +122,6 @@ def thimble_model(
         name = name,
         hdrs = [name + ".thimble.h"],
         data = [name + ".export"],
-        deps = [Label("//tools/rules:runfiles")],
+        deps = [Label("//tools/rules:runfiles")] + ([Label("//:opencl")] if target == "opencl" else []),
         **kwargs
     )
