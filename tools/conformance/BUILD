@@ -1,5 +1,6 @@
-# Runs ONNX's own test cases, against a list of those that are not supported yet.
+# Runs ONNX's own test cases, against a list of those that are not supported yet, and random graphs.
 
+load("//backends/opencl/testing:opencl_test.bzl", "opencl_test")
 load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 DATA = [
@@ -28,6 +29,22 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "device_checks",
+    testonly = True,
+    srcs = ["device_checks.cc"],
+    hdrs = ["device_checks.h"],
+    deps = [
+        ":suite",
+        "//ir:status",
+        "//ir/eval",
+        "//ir/testing",
+        "//third_party:googletest",
+        "//tools/api:compiler",
+        "//tools/api:runtime",
+    ],
+)
+
 # A case that fails here is a fault of import; one that fails only in cpu_test is not.
 cc_test(
     name = "evaluator_test",
@@ -52,9 +69,54 @@ cc_test(
     data = DATA,
     env = ENV,
     deps = [
-        ":suite",
-        "//ir:status",
+        ":device_checks",
         "//third_party:googletest_main",
-        "//tools/api:compiler",
     ],
+)
+
+cc_test(
+    name = "state_test",
+    size = "small",
+    srcs = ["state_test.cc"],
+    deps = [
+        "//backends:executor",
+        "//backends/cpu",
+        "//ir:builder",
+        "//ir:random",
+        "//ir/eval",
+        "//ir/testing",
+        "//ir/text",
+        "//passes:pipeline",
+        "//passes/lower",
+        "//passes/train",
+        "//passes/train:random_model",
+        "//third_party:googletest_main",
+    ],
+)
+
+OPENCL_DEPS = [
+    ":device_checks",
+    "//:opencl",
+    "//third_party:googletest_main",
+]
+
+# A fixed sample, as a driver takes long to build each program.
+opencl_test(
+    name = "opencl_test",
+    srcs = ["opencl_test.cc"],
+    args = ["--gtest_filter=*/0"],
+    data = DATA,
+    env = ENV,
+    deps = OPENCL_DEPS,
+)
+
+opencl_test(
+    name = "opencl_full_test",
+    timeout = "eternal",
+    srcs = ["opencl_test.cc"],
+    data = DATA,
+    env = ENV,
+    shard_count = 2,
+    tags = ["manual"],
+    deps = OPENCL_DEPS,
 )
