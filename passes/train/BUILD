@@ -67,7 +67,10 @@ cc_library(
     testonly = True,
     srcs = ["random_model.cc"],
     hdrs = ["random_model.h"],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//passes:__subpackages__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         ":train",
         "//ir:builder",
