@@ -17,8 +17,6 @@ constexpr int64_t kMinColumns = 64;
 constexpr int64_t kMaxColumns = 256;
 // Below this many multiply-adds, a task is not worth handing to another core.
 constexpr int64_t kMinTaskWork = 128 * 1024;
-// So that a thread which falls behind loses part of its share to the others.
-constexpr int64_t kTasksPerThread = 4;
 
 // Part `index` of `count` even parts of `size`, cut at multiples of `unit`, as a start and a size.
 std::pair<int64_t, int64_t> Part(int64_t size, int64_t unit, int64_t count, int64_t index) {
@@ -45,8 +43,11 @@ void BlockedGemm::ChooseBlocks() {
   const int64_t batches = problem_.a_batches.count();
   const int64_t strips = DivideUp(rows, kernels.gemm_rows);
   const int64_t tiles = DivideUp(problem_.columns, kernels.gemm_columns);
+  // A transposed A is gathered again for each block of columns.
   const int64_t width =
-      std::clamp(kBlockFloats / std::max<int64_t>(depth_, 1), kMinColumns, kMaxColumns);
+      problem_.run_length == 1 && depth_ > 1
+          ? kMaxColumns
+          : std::clamp(kBlockFloats / std::max<int64_t>(depth_, 1), kMinColumns, kMaxColumns);
   row_blocks_ = DivideUp(strips, kMaxRows / kernels.gemm_rows);
   column_blocks_ = DivideUp(tiles, width / kernels.gemm_columns);
 

@@ -16,7 +16,7 @@ class Channelwise final : public Kernel {
   Channelwise(const CpuContext& context, const KernelCall& call, absl::Span<const int64_t> window,
               WindowRow::Kind kind, std::optional<WeightSource> filters = std::nullopt)
       : context_(context),
-        geometry_(call, window),
+        geometry_(call.attributes, call.inputs[0], call.outputs[0], window),
         kind_(kind),
         filters_(std::move(filters)),
         epilogue_(*context.kernels, call) {}
@@ -27,8 +27,7 @@ class Channelwise final : public Kernel {
     const float* filters = filters_ ? filters_->Get(operands[1], scratch) : nullptr;
     const auto& [depth, height, width] = geometry_.axes;
     // Several taps cost about as much as one element of a map, which also loads and stores.
-    const int64_t work =
-        width.out * geometry_.channels * DivideUp(depth.window * height.window * width.window, 8);
+    const int64_t work = width.out * geometry_.channels * DivideUp(geometry_.taps(), 8);
     ForRanges(*context_.pool, geometry_.batch * depth.out * height.out, work,
               [&](int64_t begin, int64_t end, int) {
                 {
@@ -43,43 +42,14 @@ class Channelwise final : public Kernel {
   }
 
  private:
-  void RunRow(Operands operands, const float* filters, int64_t row) const {
-    const auto& [depth, height, width] = geometry_.axes;
-    const int64_t channels = geometry_.channels;
-    int64_t in = row / height.out / depth.out * depth.in * height.in * width.in * channels;
-    int64_t filter = 0;
-    // Leaves out the taps along one outer axis that fall in the padding.
-    const auto clip = [&](const Geometry::Axis& axis, int64_t position, int64_t in_stride,
-                          int64_t filter_stride) {
-      const int64_t start = position * axis.stride - axis.low;
-      const auto [first, end] = TapsInside(start, axis.window, axis.dilation, axis.in);
-      if (first < end) {
-        in += (start + first * axis.dilation) * in_stride;
-        filter += first * filter_stride;
-      }
-      return WindowRow::Outer{end - first, end - first > 1 ? axis.dilation * in_stride : 0,
-                              filter_stride};
-    };
-    const WindowRow::Outer planes =
-        clip(depth, row / height.out % depth.out, height.in * width.in * channels,
-             height.window * width.window * channels);
-    const WindowRow::Outer lines =
-        clip(height, row % height.out, width.in * channels, width.window * channels);
-    context_.kernels->window_row({.kind = kind_,
-                                  .in = As<float>(operands[0]) + in,
-                                  .filter = filters == nullptr ? nullptr : filters + filter,
-                                  .depth = planes,
-                                  .height = lines,
-                                  .width = width.in,
-                                  .channels = channels,
-                                  .window = width.window,
-                                  .stride = width.stride,
-                                  .dilation = width.dilation,
-                                  .low = width.low,
-                                  .out = As<float>(operands.back()) + row * width.out * channels,
-                                  .out_width = width.out,
-                                  .out_stride = channels,
-                                  .finish = epilogue_.FinishAt(operands, row * width.out, 0)});
+  void RunRow(Operands operands, const float* filters, int64_t index) const {
+    auto [row, in, filter] = geometry_.RowAt(index);
+    row.kind = kind_;
+    row.in = As<float>(operands[0]) + in;
+    row.filter = filters == nullptr ? nullptr : filters + filter;
+    row.out = As<float>(operands.back()) + index * row.out_width * row.channels;
+    row.finish = epilogue_.FinishAt(operands, index * row.out_width, 0);
+    context_.kernels->window_row(row);
   }
 
   CpuContext context_;
@@ -92,7 +62,7 @@ class Channelwise final : public Kernel {
 std::unique_ptr<Kernel> Make(const CpuContext& context, const KernelCall& call, bool is_packed) {
   const Operand& filters = call.inputs[1];
   return std::make_unique<Channelwise>(
-      context, call, absl::MakeConstSpan(filters.shape).subspan(2), WindowRow::Kind::kFilter,
+      context, call, WindowOf(filters), WindowRow::Kind::kFilter,
       WeightSource(context, {std::string(kDepthwisePacking)}, filters, is_packed));
 }
 

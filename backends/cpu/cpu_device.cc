@@ -42,6 +42,14 @@ constexpr auto kKernels = std::to_array<NamedKernel>({
     {"softmax", MakeSoftmax},
     {"norm", MakeNorm},
     {"attention", MakeAttention},
+    {"map_reduce", MakeMapReduce},
+    {"conv_input_grad", MakeConvInputGrad},
+    {"depthwise_input_grad", MakeDepthwiseInputGrad},
+    {"conv_filter_grad", MakeConvFilterGrad},
+    {"depthwise_filter_grad", MakeDepthwiseFilterGrad},
+    {"pool_grad", MakePoolGrad},
+    {"norm_grad", MakeNormGrad},
+    {"attention_grad", MakeAttentionGrad},
 });
 
 class CpuQueue final : public HostQueue {

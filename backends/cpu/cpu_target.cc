@@ -23,15 +23,24 @@ KernelChoice WithWeights(const Graph& graph, const Node& node, std::string kerne
   return {kernel + "_packed", {Use(input), {.packing = std::move(packing)}}};
 }
 
-KernelChoice ChooseConv(const Graph& graph, const Node& node) {
-  const Shape& filters = graph.shape(node.inputs[1]);
+bool IsDepthwise(const Node& node, const Shape& filters) {
   const int64_t groups = node.attributes.GetInt("groups");
-  if (filters[0] == groups && filters[1] == 1 && groups > 1) {
+  return filters[0] == groups && filters[1] == 1 && groups > 1;
+}
+
+KernelChoice ChooseConv(const Graph& graph, const Node& node) {
+  if (IsDepthwise(node, graph.shape(node.inputs[1]))) {
     return WithWeights(graph, node, "depthwise", Access::kDense, Access::kDense,
                        {std::string(kDepthwisePacking)});
   }
   return WithWeights(graph, node, "conv", Access::kStrided, Access::kDense,
-                     {std::string(kFilterPacking), {groups}});
+                     {std::string(kFilterPacking), {node.attributes.GetInt("groups")}});
+}
+
+// A product reads a transposed matrix in place a little slower than a dense one. That beats copying
+// an activation for the gradient of weights, which is where the second factor is no constant.
+Access FirstFactorAccess(const Graph& graph, const Node& node) {
+  return graph.value(node.inputs[1]).is_constant ? Access::kRows : Access::kStrided;
 }
 
 // Inputs past those listed are dense, as an epilogue's must be.
@@ -42,12 +51,13 @@ KernelChoice Choose(const Graph& graph, const Node& node) {
     case Op::kMap:
       return {name, std::vector(node.inputs.size(), Use(Access::kStrided, /*may_overwrite=*/true))};
     case Op::kFold:
+    case Op::kMapReduce:
       return {name, strided};
     case Op::kGather:
       strided[0] = Use(Access::kDense);
       return {name, strided};
     case Op::kScatter:
-      strided[0] = Use(Access::kDense, /*may_overwrite=*/true);
+      strided[0].may_overwrite = true;
       strided[1] = Use(Access::kDense);
       return {name, strided};
     case Op::kReduce:
@@ -57,16 +67,24 @@ KernelChoice Choose(const Graph& graph, const Node& node) {
     case Op::kMatMul:
       if (graph.type(node.output()).dtype != DType::kF32)
         return {"matmul_typed", {Use(Access::kRows)}};
-      return WithWeights(graph, node, name, Access::kRows, Access::kStrided,
+      return WithWeights(graph, node, name, FirstFactorAccess(graph, node), Access::kStrided,
                          {std::string(kMatrixPacking)});
     case Op::kConv:
       return ChooseConv(graph, node);
+    case Op::kConvInputGrad:
+      return {IsDepthwise(node, graph.shape(node.inputs[1])) ? "depthwise_input_grad" : name};
+    case Op::kConvFilterGrad:
+      if (IsDepthwise(node, graph.shape(node.output()))) return {"depthwise_filter_grad"};
+      return {name, {Use(Access::kStrided)}};
+    case Op::kNormGrad:
+      return {name, std::vector(2, Use(Access::kRows, /*may_overwrite=*/true))};
     case Op::kSoftmax:
     case Op::kNorm:
       return {name, {Use(Access::kRows, /*may_overwrite=*/true)}};
     case Op::kAttention:
+    case Op::kAttentionGrad:
       strided[0] = Use(Access::kRows);
-      if (strided.size() > 3) strided[3] = Use(Access::kRows);
+      for (size_t i = 3; i < strided.size(); ++i) strided[i] = Use(Access::kRows);
       return {name, strided};
     default:
       return {name};
@@ -77,7 +95,8 @@ KernelChoice Choose(const Graph& graph, const Node& node) {
 bool CalculatesInNarrowFloats(const Graph& graph, const Node& node) {
   if (node.op == Op::kGather || node.inputs.empty()) return false;
   if (node.op == Op::kScatter && node.attributes.GetString("combine") == "replace") return false;
-  if (node.op != Op::kMap) return IsNarrowFloat(graph.type(node.inputs[0]).dtype);
+  if (node.op != Op::kMap && node.op != Op::kMapReduce)
+    return IsNarrowFloat(graph.type(node.inputs[0]).dtype);
   const ScalarProgram& program = node.attributes.GetProgram("program");
   return std::ranges::any_of(program.code, [&](const ScalarInstruction& instruction) {
     if (instruction.op == ScalarOp::kCast || instruction.op == ScalarOp::kSelect) return false;
@@ -87,7 +106,7 @@ bool CalculatesInNarrowFloats(const Graph& graph, const Node& node) {
   });
 }
 
-bool IsWindowed(const Node& node) { return node.op == Op::kConv || node.op == Op::kPool; }
+bool IsWindowed(const Node& node) { return IsComposite(node.op) && node.attributes.Has("strides"); }
 
 Packer PackerFor(const Packing& packing, const Ints& shape) {
   return {SupportedKernels().front(), packing, {DType::kF32, shape, DenseStrides(shape)}};
@@ -100,7 +119,10 @@ class Cpu final : public Target {
   bool ComputesIn(DType dtype) const override { return !IsNarrowFloat(dtype); }
 
   bool Claims(const Graph& graph, const Node& node) const override {
-    if (node.op > Op::kAttention) return false;
+    if (node.op == Op::kMapReduce) {
+      return graph.type(node.output()).dtype == DType::kF32 &&
+             !CalculatesInNarrowFloats(graph, node);
+    }
     const TensorType& type = graph.type(node.inputs[0]);
     return type.dtype == DType::kF32 && (!IsWindowed(node) || type.rank() <= kMaxSpatialRank + 2);
   }
@@ -139,6 +161,10 @@ class Cpu final : public Target {
 
   void Pack(const Packing& packing, const Tensor& value, std::byte* destination) const override {
     PackerFor(packing, value.shape()).Pack(value.values<float>().data(), As<float>(destination));
+  }
+
+  PackingCuts CutsOf(const Packing& packing, const Ints& shape) const override {
+    return PanelCuts(packing, shape);
   }
 };
 

@@ -12,12 +12,6 @@
 namespace thimble {
 namespace {
 
-std::vector<DType> TypesOf(absl::Span<const Operand> operands) {
-  std::vector<DType> types;
-  for (const Operand& operand : operands) types.push_back(operand.dtype);
-  return types;
-}
-
 class Copy final : public Kernel {
  public:
   Copy(const CpuContext& context, const KernelCall& call)
@@ -45,7 +39,7 @@ class Map final : public Kernel {
       const Operand& out)
       : pool_(context.pool),
         loop_(inputs, out),
-        program_(*context.kernels, program, TypesOf(inputs)) {}
+        program_(*context.kernels, program, TypesOf(inputs), ElementCount(out.shape)) {}
 
   absl::Status Run(Operands operands, std::byte*) override {
     loop_.Run(*pool_, operands,

@@ -27,7 +27,11 @@ Epilogue::Epilogue(const KernelTable& kernels, const KernelCall& call, bool in_r
                         width == columns ? 1 : 0});
   }
   if (in_registers) program = TakePrefix(program);
-  if (!program.code.empty()) rest_.emplace(kernels, program, types);
+  // The result itself is in the cache.
+  int64_t largest = 0;
+  for (size_t i = 1; i < sources_.size(); ++i)
+    largest = std::max(largest, ElementCount(call.inputs[sources_[i].operand].shape));
+  if (!program.code.empty()) rest_.emplace(kernels, program, types, largest);
 }
 
 ScalarProgram Epilogue::TakePrefix(const ScalarProgram& program) {

@@ -133,7 +133,10 @@ class Scatter final : public Kernel {
       : pool_(context.pool),
         positions_(call, 2),
         data_(positions_.Split(call.inputs[0])),
-        slice_bytes_(ByteSize(call.inputs[0].dtype, data_.inner)) {
+        slice_bytes_(ByteSize(call.inputs[0].dtype, data_.inner)),
+        copy_(MakeCopy(context, {.inputs = {call.inputs[0]}, .outputs = call.outputs})),
+        // Each share looks at every position, which only long slices repay.
+        shares_(SumSplits(*pool_, data_.outer, data_.inner / 64)) {
     // The other words than "replace" are the names of scalar ops.
     if (const std::optional<ScalarOp> op = ParseScalarOp(call.attributes.GetString("combine"))) {
       combine_ = context.kernels->find_elementwise(*op, call.inputs[0].dtype, call.inputs[0].dtype);
@@ -146,15 +149,17 @@ class Scatter final : public Kernel {
     RETURN_IF_ERROR(positions_.Compute(*pool_, operands, scratch));
     const int64_t* positions = As<int64_t>(scratch);
     const int64_t count = positions_.count();
-    const int64_t plane_bytes = data_.size * slice_bytes_;
-    // Updates may meet in one place, so those of one plane are made in order.
-    ForRanges(*pool_, data_.outer, (data_.size + count) * data_.inner,
+    if (operands.back() != operands[0])
+      RETURN_IF_ERROR(copy_->Run({operands[0], operands.back()}, nullptr));
+    // Updates may meet in one place. So each task owns some of a plane's slices, and makes their
+    // updates in order.
+    ForRanges(*pool_, data_.outer * shares_, count * data_.inner / shares_,
               [&](int64_t begin, int64_t end, int) {
-                for (int64_t outer = begin; outer < end; ++outer) {
-                  std::byte* plane = operands.back() + outer * plane_bytes;
-                  if (operands.back() != operands[0])
-                    std::memcpy(plane, operands[0] + outer * plane_bytes, plane_bytes);
+                for (int64_t task = begin; task < end; ++task) {
+                  const int64_t outer = task / shares_;
+                  std::byte* plane = operands.back() + outer * data_.size * slice_bytes_;
                   for (int64_t i = 0; i < count; ++i) {
+                    if (shares_ > 1 && positions[i] % shares_ != task % shares_) continue;
                     std::byte* to = plane + positions[i] * slice_bytes_;
                     const std::byte* update = operands[1] + (outer * count + i) * slice_bytes_;
                     if (combine_ == nullptr) {
@@ -173,6 +178,8 @@ class Scatter final : public Kernel {
   Positions positions_;
   AxisSplit data_;
   int64_t slice_bytes_;
+  std::unique_ptr<Kernel> copy_;
+  int64_t shares_;
   ElementwiseFn combine_ = nullptr;
 };
 

@@ -21,11 +21,17 @@ GemmProblem Describe(const KernelCall& call) {
     if (b_batch[i] == 1) b_strides[i] = 0;
   }
   const size_t n = b_batch.size();
-  return {.rows = OffsetMap(out.subspan(n, out.size() - 1 - n), a_strides.subspan(n)),
-          .run_length = a.shape.back(),
-          .columns = out.back(),
-          .a_batches = OffsetMap(out.first(n), a_strides),
-          .b_batches = OffsetMap(out.first(n), b_strides)};
+  GemmProblem problem = {
+      .rows = OffsetMap(out.subspan(n, out.size() - 1 - n), a_strides.subspan(n)),
+      .run_length = a.shape.back(),
+      .columns = out.back(),
+      .a_batches = OffsetMap(out.first(n), a_strides),
+      .b_batches = OffsetMap(out.first(n), b_strides)};
+  if (a.shape.back() > 1 && a_strides.back() != 1) {
+    problem.run_offsets = OffsetMap({a.shape.back()}, {a_strides.back()}).All();
+    problem.run_length = 1;
+  }
+  return problem;
 }
 
 class MatMul final : public Kernel {

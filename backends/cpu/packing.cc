@@ -1,8 +1,25 @@
 #include "backends/cpu/packing.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace thimble {
+
+PackingCuts PanelCuts(const Packing& packing, const Ints& shape) {
+  PackingCuts result = {packing};
+  if (packing.format == kMatrixPacking) {
+    const int64_t depth = std::ssize(shape) - 2;
+    for (int64_t batch = 0; batch < depth; ++batch) result.cuts.push_back({batch});
+    result.cuts.insert(result.cuts.end(), {{depth + 1, kPanelWidth}, {depth}});
+  } else if (packing.format == kFilterPacking) {
+    // Groups that fill their panels pack as one group would.
+    const int64_t groups = packing.parameters[0];
+    if (groups == 1 || shape[0] / groups % kPanelWidth == 0) {
+      result = {{packing.format, {1}}, {{0, kPanelWidth}}};
+    }
+  }
+  return result;
+}
 
 void PackPanels(const KernelTable& kernels, int64_t depth, int64_t columns, Tile from, float* to) {
   for (int64_t column = 0; column < columns; column += kPanelWidth) {
@@ -24,13 +41,17 @@ Packer::Packer(const KernelTable& kernels, const Packing& packing, const Operand
     columns_ = shape[n + 1];
     depth_stride_ = source.strides[n];
     column_stride_ = source.strides[n + 1];
-  } else if (packing.format == kFilterPacking) {
+  } else if (packing.format == kFilterPacking || packing.format == kAdjointFilterPacking) {
     const int64_t groups = packing.parameters[0];
     taps_ = depth_stride_ = ElementCount(shape.subspan(2));
     depth_ = shape[1];
     columns_ = shape[0] / groups;
     column_stride_ = depth_ * taps_;
     matrices_ = OffsetMap({groups}, {columns_ * column_stride_});
+    if (packing.format == kAdjointFilterPacking) {
+      std::swap(depth_, columns_);
+      std::swap(depth_stride_, column_stride_);
+    }
   } else {
     depth_ = column_stride_ = ElementCount(shape.subspan(2));
     columns_ = shape[0];
@@ -56,10 +77,20 @@ void Packer::PackParts(int64_t begin, int64_t end, const float* source, float* p
   for (int64_t part = begin; part < end; ++part) {
     const int64_t column = part % panels * kPanelWidth;
     const float* from = source + matrices_.Offset(part / panels) + column * column_stride_;
+    const int64_t width = std::min(kPanelWidth, columns_ - column);
+    float* panel = packed + part * part_floats_;
+    if (width < kPanelWidth) std::fill_n(panel, part_floats_, 0.0f);
+    // The copy is a transpose in vectors if its rows are taps, and there are enough of them.
+    if (taps_ >= 4) {
+      for (int64_t k = 0; k < depth_; ++k) {
+        kernels_->copy(sizeof(float), taps_, width, {from + k * depth_stride_, 1, column_stride_},
+                       {panel + k * kPanelWidth, depth_ * kPanelWidth});
+      }
+      continue;
+    }
     for (int64_t tap = 0; tap < taps_; ++tap) {
-      PackPanels(*kernels_, depth_, std::min(kPanelWidth, columns_ - column),
-                 {from + tap, depth_stride_, column_stride_},
-                 packed + part * part_floats_ + tap * depth_ * kPanelWidth);
+      kernels_->copy(sizeof(float), depth_, width, {from + tap, depth_stride_, column_stride_},
+                     {panel + tap * depth_ * kPanelWidth, kPanelWidth});
     }
   }
 }

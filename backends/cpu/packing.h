@@ -17,6 +17,8 @@ inline constexpr std::string_view kMatrixPacking = "panels";
 // Filters [M, C / groups, window...] as one packed matrix [window... * C / groups, M / groups] for
 // each group. The parameter is the number of groups.
 inline constexpr std::string_view kFilterPacking = "filter_panels";
+// The same filters as [window... * M / groups, C / groups] for each group.
+inline constexpr std::string_view kAdjointFilterPacking = "adjoint_filter_panels";
 // Filters [C, 1, window...] as [window..., C].
 inline constexpr std::string_view kDepthwisePacking = "taps";
 
@@ -24,6 +26,9 @@ inline constexpr std::string_view kDepthwisePacking = "taps";
 constexpr int64_t PackedFloats(int64_t depth, int64_t columns) {
   return depth * RoundUp(columns, kPanelWidth);
 }
+
+// Where a constant of `shape` can be cut, to be packed a part at a time.
+PackingCuts PanelCuts(const Packing& packing, const Ints& shape);
 
 // Packs the matrix `from`, whose rows are the depth.
 void PackPanels(const KernelTable& kernels, int64_t depth, int64_t columns, Tile from, float* to);

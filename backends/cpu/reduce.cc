@@ -188,6 +188,17 @@ class Reduce final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeReduce(const CpuContext& context, const KernelCall& call) {
+  // Passes give each thread its own results, so a few long sums are better cut into parts.
+  const Operand& x = call.inputs[0];
+  const std::string& kind = call.attributes.GetString("kind");
+  const AxisSplit first = PlanPasses(x.shape, call.attributes.GetInts("axes")).front();
+  if (x.dtype == DType::kF32 && (kind == "sum" || kind == "mean" || kind == "max") &&
+      ElementCount(x.shape) >= kTasksPerThread * kTaskElements &&
+      first.outer * DivideUp(first.inner, kWidth) < kTasksPerThread * context.pool->threads()) {
+    KernelCall mapped = call;
+    mapped.attributes.Set("program", ScalarProgram::Of(ScalarOp::kCast, DType::kF32));
+    return MakeMapReduce(context, mapped);
+  }
   return std::make_unique<Reduce>(context, call);
 }
 

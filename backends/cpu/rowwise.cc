@@ -1,4 +1,4 @@
-// Softmax and normalisation over the last axis.
+// Softmax and normalisation over the last axis, and the gradient of the latter.
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/steps.h"
 #include "backends/cpu/tile_loop.h"
@@ -6,16 +6,22 @@
 namespace thimble {
 namespace {
 
+OffsetMap RowsOf(const Operand& x) {
+  return {absl::MakeConstSpan(x.shape).first(x.rank() - 1), x.strides};
+}
+
 class Rowwise final : public Kernel {
  public:
-  Rowwise(const CpuContext& context, const KernelCall& call, bool is_norm)
+  enum class Kind : uint8_t { kSoftmax, kNorm, kNormGrad };
+
+  Rowwise(const CpuContext& context, const KernelCall& call, Kind kind)
       : context_(context),
-        rows_(absl::MakeConstSpan(call.inputs[0].shape).first(call.inputs[0].rank() - 1),
-              call.inputs[0].strides),
+        rows_(RowsOf(call.inputs[0])),
+        gradient_rows_(kind == Kind::kNormGrad ? RowsOf(call.inputs[1]) : OffsetMap()),
         width_(call.inputs[0].shape.back()),
-        is_norm_(is_norm),
+        kind_(kind),
         center_(call.attributes.GetFlag("center")),
-        epsilon_(is_norm ? call.attributes.GetFloat("epsilon") : 0),
+        epsilon_(kind == Kind::kSoftmax ? 0 : call.attributes.GetFloat("epsilon")),
         epilogue_(*context.kernels, call, /*in_registers=*/false) {}
 
   absl::Status Run(Operands operands, std::byte*) override {
@@ -24,7 +30,10 @@ class Rowwise final : public Kernel {
       for (int64_t row = begin; row < end; ++row) {
         const float* x = As<float>(operands[0]) + rows_.Offset(row);
         float* out = As<float>(operands.back()) + row * width_;
-        if (is_norm_) {
+        if (kind_ == Kind::kNormGrad) {
+          const float* dy = As<float>(operands[1]) + gradient_rows_.Offset(row);
+          context_.kernels->norm_grad(x, dy, center_, epsilon_, out, width_);
+        } else if (kind_ == Kind::kNorm) {
           context_.kernels->norm(x, center_, epsilon_, out, width_);
         } else {
           context_.kernels->softmax(x, {}, out, width_);
@@ -37,9 +46,10 @@ class Rowwise final : public Kernel {
 
  private:
   CpuContext context_;
-  OffsetMap rows_;
+  OffsetMap rows_, gradient_rows_;
   int64_t width_;
-  bool is_norm_, center_;
+  Kind kind_;
+  bool center_;
   double epsilon_;
   Epilogue epilogue_;
 };
@@ -47,11 +57,15 @@ class Rowwise final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeSoftmax(const CpuContext& context, const KernelCall& call) {
-  return std::make_unique<Rowwise>(context, call, /*is_norm=*/false);
+  return std::make_unique<Rowwise>(context, call, Rowwise::Kind::kSoftmax);
 }
 
 std::unique_ptr<Kernel> MakeNorm(const CpuContext& context, const KernelCall& call) {
-  return std::make_unique<Rowwise>(context, call, /*is_norm=*/true);
+  return std::make_unique<Rowwise>(context, call, Rowwise::Kind::kNorm);
+}
+
+std::unique_ptr<Kernel> MakeNormGrad(const CpuContext& context, const KernelCall& call) {
+  return std::make_unique<Rowwise>(context, call, Rowwise::Kind::kNormGrad);
 }
 
 }  // namespace thimble

@@ -24,13 +24,28 @@ using KernelFactory = std::unique_ptr<Kernel>(const CpuContext&, const KernelCal
 KernelFactory MakeCopy, MakeMap, MakeFold, MakeDims, MakeIota, MakeGather, MakeScatter, MakeReduce,
     MakeArgReduce, MakeScan, MakeSort, MakeMatMul, MakePackedMatMul, MakeTypedMatMul, MakeConv,
     MakePackedConv, MakeDepthwise, MakePackedDepthwise, MakePool, MakeSoftmax, MakeNorm,
-    MakeAttention;
+    MakeAttention, MakeMapReduce, MakeConvInputGrad, MakeDepthwiseInputGrad, MakeConvFilterGrad,
+    MakeDepthwiseFilterGrad, MakePoolGrad, MakeNormGrad, MakeAttentionGrad;
 
 // A task on this many elements takes a few microseconds, which repays handing it to another core.
 inline constexpr int64_t kTaskElements = 8192;
+// So that a thread which falls behind loses part of its share to the others.
+inline constexpr int64_t kTasksPerThread = 4;
 
 constexpr int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return DivideUp(a, multiple) * multiple; }
+
+// The size, a multiple of `unit`, that cuts `total` into the fewest and most even parts of at most
+// `limit`, itself such a multiple.
+constexpr int64_t EvenBlock(int64_t total, int64_t limit, int64_t unit = 1) {
+  return total == 0 ? unit : RoundUp(DivideUp(total, DivideUp(total, limit)), unit);
+}
+
+// Into how many parts to cut each of `blocks` long sums, at most `limit`, to occupy every thread.
+inline int64_t SumSplits(const ThreadPool& pool, int64_t blocks, int64_t limit) {
+  const int64_t wanted = pool.threads() == 1 ? 1 : kTasksPerThread * pool.threads();
+  return std::max<int64_t>(std::min(DivideUp(wanted, blocks), limit), 1);
+}
 
 template <typename T>
 T* As(std::byte* address) {

@@ -1,37 +1,11 @@
 #include "backends/cpu/tile_loop.h"
 
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 namespace thimble {
 namespace {
-
-struct SharedAxis {
-  int64_t size;
-  Ints strides;  // One for each operand.
-};
-
-// Innermost first, without axes of size 1, and with neighbours merged where every operand allows.
-// There are at least two.
-std::vector<SharedAxis> MergeAxes(const Ints& shape, const std::vector<Ints>& strides) {
-  std::vector<SharedAxis> axes;
-  for (size_t i = shape.size(); i-- > 0;) {
-    if (shape[i] == 1) continue;
-    SharedAxis axis = {shape[i]};
-    bool merges = !axes.empty();
-    for (size_t operand = 0; operand < strides.size(); ++operand) {
-      axis.strides.push_back(strides[operand][i]);
-      merges = merges && strides[operand][i] == axes.back().strides[operand] * axes.back().size;
-    }
-    if (merges) {
-      axes.back().size *= shape[i];
-    } else {
-      axes.push_back(std::move(axis));
-    }
-  }
-  while (axes.size() < 2) axes.push_back({1, Ints(strides.size(), 0)});
-  return axes;
-}
 
 // If an input is transposed, its dense axis makes the rows, so that a tile uses whole cache lines.
 void ChooseRowAxis(std::vector<SharedAxis>& axes) {
@@ -69,19 +43,50 @@ int64_t OffsetMap::Offset(int64_t position) const {
   return offset;
 }
 
-void OffsetMap::Fill(const float* base, int64_t first, absl::Span<const float*> out) const {
-  const Axis inner = axes_.empty() ? Axis{1, 0} : axes_[0];
-  for (int64_t done = 0; done < std::ssize(out);) {
-    const float* start = base + Offset(first + done);
-    const int64_t count =
-        std::min(std::ssize(out) - done, inner.size - (first + done) % inner.size);
-    for (int64_t i = 0; i < count; ++i) out[done + i] = start + i * inner.stride;
-    done += count;
-  }
+Ints OffsetMap::All() const {
+  Ints offsets(count_);
+  Fill(int64_t{0}, 0, absl::MakeSpan(offsets));
+  return offsets;
 }
 
 Ints BroadcastStrides(const Operand& operand, int rank) {
   return operand.rank() == 0 ? Ints(rank, 0) : operand.strides;
+}
+
+std::vector<DType> TypesOf(absl::Span<const Operand> operands) {
+  std::vector<DType> types;
+  for (const Operand& operand : operands) types.push_back(operand.dtype);
+  return types;
+}
+
+std::vector<SharedAxis> MergeAxes(const Ints& shape, const std::vector<Ints>& strides) {
+  std::vector<SharedAxis> axes;
+  for (size_t i = shape.size(); i-- > 0;) {
+    if (shape[i] == 1) continue;
+    SharedAxis axis = {shape[i]};
+    bool merges = !axes.empty();
+    for (size_t operand = 0; operand < strides.size(); ++operand) {
+      axis.strides.push_back(strides[operand][i]);
+      merges = merges && strides[operand][i] == axes.back().strides[operand] * axes.back().size;
+    }
+    if (merges) {
+      axes.back().size *= shape[i];
+    } else {
+      axes.push_back(std::move(axis));
+    }
+  }
+  while (axes.size() < 2) axes.push_back({1, Ints(strides.size(), 0)});
+  return axes;
+}
+
+OffsetMap OffsetsOver(absl::Span<const SharedAxis> axes, size_t operand) {
+  Ints sizes;
+  Ints strides;
+  for (size_t i = axes.size(); i-- > 0;) {
+    sizes.push_back(axes[i].size);
+    strides.push_back(axes[i].strides[operand]);
+  }
+  return {sizes, strides};
 }
 
 TileLoop::TileLoop(absl::Span<const Operand> inputs, const Operand& out) {
@@ -92,22 +97,19 @@ TileLoop::TileLoop(absl::Span<const Operand> inputs, const Operand& out) {
   ChooseRowAxis(axes);
 
   for (size_t operand = 0; operand < strides.size(); ++operand) {
-    Ints plane_sizes;
-    Ints plane_strides;
-    for (size_t i = axes.size(); i-- > 2;) {
-      plane_sizes.push_back(axes[i].size);
-      plane_strides.push_back(axes[i].strides[operand]);
-    }
     layouts_.push_back({ByteSize(operand < inputs.size() ? inputs[operand].dtype : out.dtype),
-                        axes[1].strides[operand],
-                        axes[0].strides[operand],
-                        {plane_sizes, plane_strides}});
+                        axes[1].strides[operand], axes[0].strides[operand],
+                        OffsetsOver(absl::MakeConstSpan(axes).subspan(2), operand)});
   }
   columns_ = axes[0].size;
   rows_ = axes[1].size;
   // Tiles are 16 rows high where they can be, which is a cache line of a transposed f32 input.
-  tile_columns_ = std::min(columns_, RoundUp(kTaskElements / std::min<int64_t>(rows_, 16), 64));
-  tile_rows_ = std::min(rows_, RoundUp(DivideUp(kTaskElements, tile_columns_), 16));
+  // Without one, they keep whole rows together, so that memory is read in order.
+  const bool is_transposed = std::ranges::any_of(
+      layouts_, [](const Layout& layout) { return std::abs(layout.column_stride) > 1; });
+  const int64_t height = is_transposed ? std::min<int64_t>(rows_, 16) : 1;
+  tile_columns_ = std::min(columns_, RoundUp(kTaskElements / height, 64));
+  tile_rows_ = std::min(rows_, RoundUp(DivideUp(kTaskElements, tile_columns_), height));
 }
 
 void TileLoop::Run(ThreadPool& pool, Operands operands, Body body) const {

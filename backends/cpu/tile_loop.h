@@ -17,8 +17,19 @@ class OffsetMap {
 
   int64_t count() const { return count_; }
   int64_t Offset(int64_t position) const;
-  // The addresses of the positions from `first` on, one for each element of `out`.
-  void Fill(const float* base, int64_t first, absl::Span<const float*> out) const;
+  // `base` plus the offsets of the positions from `first` on, one for each element of `out`.
+  template <typename Place>
+  void Fill(Place base, int64_t first, absl::Span<Place> out) const {
+    const Axis inner = axes_.empty() ? Axis{1, 0} : axes_[0];
+    for (int64_t done = 0; done < std::ssize(out);) {
+      const Place start = base + Offset(first + done);
+      const int64_t count =
+          std::min(std::ssize(out) - done, inner.size - (first + done) % inner.size);
+      for (int64_t i = 0; i < count; ++i) out[done + i] = start + i * inner.stride;
+      done += count;
+    }
+  }
+  Ints All() const;
 
  private:
   struct Axis {
@@ -30,6 +41,19 @@ class OffsetMap {
 
 // The strides with which `operand` broadcasts to a result of `rank`.
 Ints BroadcastStrides(const Operand& operand, int rank);
+
+std::vector<DType> TypesOf(absl::Span<const Operand> operands);
+
+struct SharedAxis {
+  int64_t size;
+  Ints strides;  // One for each operand.
+};
+
+// Innermost first, without axes of size 1, and with neighbours merged where every operand allows.
+// There are at least two.
+std::vector<SharedAxis> MergeAxes(const Ints& shape, const std::vector<Ints>& strides);
+// The positions over `axes`, which are innermost first, for one of their operands.
+OffsetMap OffsetsOver(absl::Span<const SharedAxis> axes, size_t operand);
 
 class TileLoop {
  public:

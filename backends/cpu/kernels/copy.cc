@@ -67,47 +67,46 @@ struct Copier {
     }
   }
 
-  // Four columns, each dense in the source, become four dense rows.
-  HWY_INLINE void Transpose4x4(int64_t row, int64_t column) const {
-    const hn::FixedTag<Bits, 4> d;
-    const auto a = hn::LoadU(d, From(row, column));
-    const auto b = hn::LoadU(d, From(row, column + 1));
-    const auto c = hn::LoadU(d, From(row, column + 2));
-    const auto e = hn::LoadU(d, From(row, column + 3));
-    const auto ac_low = hn::InterleaveLower(d, a, c);
-    const auto be_low = hn::InterleaveLower(d, b, e);
-    const auto ac_high = hn::InterleaveUpper(d, a, c);
-    const auto be_high = hn::InterleaveUpper(d, b, e);
-    hn::StoreU(hn::InterleaveLower(d, ac_low, be_low), d, To(row, column));
-    hn::StoreU(hn::InterleaveUpper(d, ac_low, be_low), d, To(row + 1, column));
-    hn::StoreU(hn::InterleaveLower(d, ac_high, be_high), d, To(row + 2, column));
-    hn::StoreU(hn::InterleaveUpper(d, ac_high, be_high), d, To(row + 3, column));
-  }
-
   // Square blocks use up each cache line of both sides while it is in the cache.
-  void Blocks() const {
+  template <typename Body>
+  HWY_INLINE void ForEachBlock(const Body& body) const {
     constexpr int64_t kBlock = 16;
     for (int64_t row = 0; row < rows; row += kBlock) {
-      for (int64_t column = 0; column < columns; column += kBlock) {
-        const int64_t end_row = std::min(row + kBlock, rows);
-        const int64_t end_column = std::min(column + kBlock, columns);
-        int64_t r = row;
-        if constexpr (sizeof(Bits) == 4) {
-          for (; from.row_stride == 1 && to.column_stride == 1 && r + 4 <= end_row; r += 4) {
-            int64_t c = column;
-            for (; c + 4 <= end_column; c += 4) Transpose4x4(r, c);
-            Elements(r, r + 4, c, end_column);
-          }
-        }
-        Elements(r, end_row, column, end_column);
-      }
+      for (int64_t column = 0; column < columns; column += kBlock)
+        body(row, std::min(row + kBlock, rows), column, std::min(column + kBlock, columns));
     }
+  }
+
+  // Needs four rows and a vector of columns. A ragged end overlaps what is before it.
+  template <typename Tag>
+  void Transpose(Tag d) const {
+    constexpr int64_t kWidth = hn::MaxLanes(Tag());
+    Copier local = *this;  // So that stores do not force the strides to be read again.
+    local.from.row_stride = local.to.column_stride = 1;
+    local.ForEachBlock([&](int64_t row, int64_t end_row, int64_t column, int64_t end) HWY_ATTR {
+      for (; row < end_row; row += 4) {
+        for (int64_t c = column; c < end; c += kWidth) {
+          const int64_t top = std::min(row, end_row - 4);
+          const int64_t left = std::min(c, end - kWidth);
+          TransposeFourRows(
+              d, [&](int64_t i) HWY_ATTR { return local.From(top, left + i); }, local.To(top, left),
+              local.to.row_stride);
+        }
+      }
+    });
   }
 
   void Run() const {
     if (to.column_stride == 1 && from.column_stride == 1) return DenseRows();
     if (to.column_stride == 1 && from.column_stride == 0) return FillRows();
-    Blocks();
+    if constexpr (sizeof(Bits) == 4) {
+      if (from.row_stride == 1 && to.column_stride == 1 && rows >= 4 && columns >= 4) {
+        return columns >= kLanes ? Transpose(hn::ScalableTag<Bits>())
+                                 : Transpose(hn::FixedTag<Bits, 4>());
+      }
+    }
+    ForEachBlock([&](int64_t row, int64_t end_row, int64_t column, int64_t end_column)
+                     HWY_ATTR { Elements(row, end_row, column, end_column); });
   }
 
   int64_t rows, columns;

@@ -42,11 +42,16 @@ constexpr int kSingleRowPanels = std::min(4, 8 / kPanelVectors);
 // The depth of one pass. With 64 columns, the panels in use and those being fetched fill half of a
 // 512 KiB L2.
 constexpr int64_t kMaxDepth = 512;
+// A transposed A is gathered into L1 a few strips at a time, enough to use whole cache lines.
+constexpr int64_t kGatheredDepth = 256;
+constexpr int64_t kGatheredRows = kTileRows == 6 ? 24 : 16;
+constexpr int64_t kGatheredStride = kGatheredDepth + kPanelWidth;
 // The depth loop issues one prefetch for this many steps.
 constexpr int kUnroll = 4;
 
 // One pass over part of the depth: `length` floats from `begin` on in each of some runs.
 struct Pass {
+  const float* const* rows;  // Those of the strip at hand.
   const int64_t* offsets;
   int64_t run_count;
   int64_t begin;
@@ -110,24 +115,27 @@ HWY_INLINE void PrefetchToL2(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), /*rw=*/0, /*locality=*/2);
 }
 
-// With kSingles, each run is one float.
-template <int kRows, int kPanels, bool kSingles>
+template <int kRows, int kPanels>
 HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t row,
                                int64_t column, const float* panel, uintptr_t prefetch) {
   constexpr int kVectors = kPanels * kPanelVectors;
   Vector sums[kRows][kVectors];
   HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
     HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kFloats);
-    hwy::Prefetch(OutRow(block, row + r) + column);
+    HWY_UNROLL(16)
+    for (int p = 0; p < kPanels; ++p)
+      hwy::Prefetch(OutRow(block, row + r) + column + p * kPanelWidth);
   }
   if (pass.is_last && block.finish.residual != nullptr) {
-    HWY_UNROLL(16)
-    for (int r = 0; r < kRows; ++r)
-      hwy::Prefetch(block.finish.residual + (row + r) * block.finish.residual_stride + column);
+    HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+      const float* residual = block.finish.residual + (row + r) * block.finish.residual_stride;
+      HWY_UNROLL(16)
+      for (int p = 0; p < kPanels; ++p) hwy::Prefetch(residual + column + p * kPanelWidth);
+    }
   }
 
   const float* rows[kRows];
-  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) rows[r] = block.rows[row + r];
+  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) rows[r] = pass.rows[r];
   const int64_t panel_stride = pass.panel_stride;
   const auto step = [&](int64_t k) HWY_ATTR __attribute__((always_inline)) {
     Vector weights[kVectors];
@@ -143,47 +151,79 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t
     panel += kPanelWidth;
   };
   const int64_t prefetch_step = pass.prefetch_step;
-  const int64_t* offsets = pass.offsets;
-  for (int64_t run = 0; run < (kSingles ? 1 : pass.run_count); ++run) {
-    int64_t k = kSingles ? 0 : offsets[run] + pass.begin;
-    const int64_t end = kSingles ? pass.run_count : k + pass.length;
+  for (int64_t run = 0; run < pass.run_count; ++run) {
+    int64_t k = pass.offsets[run] + pass.begin;
+    const int64_t end = k + pass.length;
     HWY_UNROLL(1) for (; k <= end - kUnroll; k += kUnroll) {
       HWY_UNROLL(16) for (int p = 0; p < kPanels; ++p) {
         PrefetchToL2(prefetch + p * panel_stride * sizeof(float));
       }
       prefetch += prefetch_step;
-      HWY_UNROLL(16) for (int u = 0; u < kUnroll; ++u) step(kSingles ? offsets[k + u] : k + u);
+      HWY_UNROLL(16) for (int u = 0; u < kUnroll; ++u) step(k + u);
     }
-    HWY_UNROLL(1) for (; k < end; ++k) step(kSingles ? offsets[k] : k);
+    HWY_UNROLL(1) for (; k < end; ++k) step(k);
   }
   StoreTile(block, pass, row, column, sums);
 }
 
 // All the block's columns for kRows rows.
-template <int kRows, bool kSingles>
+template <int kRows>
 void MultiplyStrip(const GemmBlock& block, const Pass& pass, int64_t row, const float* panel,
                    uintptr_t prefetch) {
   constexpr int kPanels = kRows == 1 ? kSingleRowPanels : kTilePanels;
   for (int64_t column = 0; column < block.columns;) {
     const int panels = column + (kPanels - 1) * kPanelWidth < block.columns ? kPanels : 1;
-    (panels == kPanels
-         ? MultiplyTile<kRows, kPanels, kSingles>
-         : MultiplyTile<kRows, 1, kSingles>)(block, pass, row, column, panel, prefetch);
+    (panels == kPanels ? MultiplyTile<kRows, kPanels>
+                       : MultiplyTile<kRows, 1>)(block, pass, row, column, panel, prefetch);
     column += panels * kPanelWidth;
     panel += panels * pass.panel_stride;
     prefetch += panels * pass.panel_stride * sizeof(float);
   }
 }
 
-template <bool kSingles, size_t... kCounts>
+template <size_t... kCounts>
 constexpr auto Strips(std::index_sequence<kCounts...>) {
-  return std::array{MultiplyStrip<kCounts + 1, kSingles>...};
+  return std::array{MultiplyStrip<kCounts + 1>...};
+}
+
+bool IsTransposed(const GemmBlock& block) {
+  return block.run_length == 1 && block.run_offsets.size() > 1;
+}
+
+// Makes dense rows of those whose elements lie at `offsets`. Four rows that are neighbours in
+// memory move together, even if that repeats some.
+void GatherRows(std::span<const float* const> rows, std::span<const int64_t> offsets, float* to) {
+  const int64_t depth = std::ssize(offsets);
+  const auto starts_four = [&](int64_t r) {
+    return r >= 0 && r + 4 <= std::ssize(rows) && rows[r + 1] == rows[r] + 1 &&
+           rows[r + 2] == rows[r] + 2 && rows[r + 3] == rows[r] + 3;
+  };
+  std::array<int64_t, kGatheredRows> fours;
+  int64_t count = 0;
+  for (int64_t r = 0; r < std::ssize(rows);) {
+    int64_t first = r;
+    while (first > r - 4 && !starts_four(first)) --first;
+    if (first > r - 4 && depth >= kLanes) {
+      fours[count++] = first;
+      r = first + 4;
+    } else {
+      for (int64_t k = 0; k < depth; ++k) to[r * kGatheredStride + k] = rows[r][offsets[k]];
+      ++r;
+    }
+  }
+  for (int64_t next = 0; count > 0 && next < depth; next += kLanes) {
+    const int64_t k = std::min(next, depth - kLanes);
+    for (const int64_t r : std::span(fours).first(count)) {
+      TransposeFourRows(
+          kFloats, [&](int64_t i) HWY_ATTR { return rows[r] + offsets[k + i]; },
+          to + r * kGatheredStride + k, kGatheredStride);
+    }
+  }
 }
 
 // Each strip fetches its share of the panels from `next` on.
 void RunPass(const GemmBlock& block, Pass pass, const float* panels, const float* next) {
-  constexpr auto kHeights = std::make_index_sequence<kTileRows>();
-  static constexpr std::array kStrips = {Strips<false>(kHeights), Strips<true>(kHeights)};
+  static constexpr auto kStrips = Strips(std::make_index_sequence<kTileRows>());
   constexpr int64_t kLine = kPanelWidth * sizeof(float);
   const int64_t row_count = std::ssize(block.rows);
   const int64_t strips = (row_count + kTileRows - 1) / kTileRows;
@@ -195,11 +235,31 @@ void RunPass(const GemmBlock& block, Pass pass, const float* panels, const float
   // Strips of even height: a last strip of one or two rows would take as long as one of four.
   const int64_t height = row_count / strips;
   const int64_t taller = row_count % strips;
-  int64_t row = 0;
+  const auto start = [&](int64_t strip) {
+    return std::min(row_count, strip * height + std::min(strip, taller));
+  };
+
+  const bool gathers = IsTransposed(block);
+  const std::span<const int64_t> offsets(pass.offsets, pass.run_count);
+  HWY_ALIGN float gathered[kGatheredRows][kGatheredStride];
+  std::array<const float*, kGatheredRows> gathered_rows;
+  if (gathers) {
+    static constexpr int64_t kOneRun = 0;
+    for (int64_t r = 0; r < kGatheredRows; ++r) gathered_rows[r] = gathered[r];
+    pass.offsets = &kOneRun;
+    pass.length = std::exchange(pass.run_count, 1);
+  } else {
+    pass.rows = block.rows.data();
+  }
   for (int64_t strip = 0; strip < strips; ++strip) {
-    const int64_t rows = height + (strip < taller ? 1 : 0);
-    kStrips[block.run_length == 1 ? 1 : 0][rows - 1](block, pass, row, panels, prefetch);
-    row += rows;
+    const int64_t row = start(strip);
+    if (constexpr int64_t kGroup = kGatheredRows / kTileRows; gathers && strip % kGroup == 0) {
+      GatherRows(block.rows.subspan(row, start(strip + kGroup) - row), offsets, gathered[0]);
+      pass.rows = gathered_rows.data();
+    }
+    const int64_t rows = start(strip + 1) - row;
+    kStrips[rows - 1](block, pass, row, panels, prefetch);
+    pass.rows += rows;
     prefetch += pass.prefetch_step * (pass.run_count * pass.length / kUnroll);
   }
 }
@@ -215,7 +275,9 @@ void Gemm(const GemmBlock& block) {
   const int64_t run_count = std::ssize(block.run_offsets);
   const int64_t depth = run_count * block.run_length;
   // A few rows read each weight once, so splitting the depth would only break up the streams.
-  const int64_t limit = std::ssize(block.rows) <= kTileRows ? 8 * kMaxDepth : kMaxDepth;
+  const int64_t limit = IsTransposed(block)
+                            ? kGatheredDepth
+                            : (std::ssize(block.rows) <= kTileRows ? 8 : 1) * kMaxDepth;
   // A pass takes several whole runs, or part of one.
   const int64_t length = EvenShare(block.run_length, limit);
   const int64_t runs =

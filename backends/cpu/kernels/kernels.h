@@ -54,8 +54,9 @@ struct Finish {
 inline constexpr int64_t kPanelWidth = 16;
 
 // out[rows, columns] = A * B. Row r of A is the `run_length` floats at rows[r] + offset, for each
-// of `run_offsets` in turn, which lets a convolution read its input where it lies. Runs of one
-// float are quick too, so A may be a transposed matrix.
+// of `run_offsets` in turn, which lets a convolution read its input where it lies. A may be a
+// transposed matrix: runs of one float are quick too, if most rows lie one float after the row
+// before.
 struct GemmBlock {
   std::span<const float* const> rows;
   std::span<const int64_t> run_offsets;
@@ -98,7 +99,8 @@ struct WindowRow {
 
   Kind kind = Kind::kFilter;
   const float* in = nullptr;      // The start of the first input row in the window.
-  const float* filter = nullptr;  // [window, channels], for that row.
+  const float* filter = nullptr;  // [window, channels] for that row, with taps `tap_stride` apart.
+  int64_t tap_stride = 0;
   Outer depth, height;
   int64_t width = 0, channels = 0;
   int64_t window = 1, stride = 1, dilation = 1, low = 0;
@@ -159,13 +161,15 @@ struct KernelTable {
   void (*add_products)(int64_t rows, int64_t columns, Tile a, Tile b, float* sums) = nullptr;
   void (*transform_tile)(const TileTransform& tile) = nullptr;
 
-  // In these three, `out` may be `x`.
+  // In these, `out` may be `x`.
 
   void (*softmax)(const float* x, const SoftmaxOptions& options, float* out,
                   int64_t count) = nullptr;
   // out = y / sqrt(mean(y * y) + epsilon), where y is x, less its mean if `center`.
   void (*norm)(const float* x, bool center, double epsilon, float* out, int64_t count) = nullptr;
   double (*sum)(const float* x, int64_t count) = nullptr;
+  // NaN if there is one, and -infinity for no elements.
+  double (*max)(const float* x, int64_t count) = nullptr;
 
   // The gradients for x, given the result `y` of softmax, or the operand of norm. `out` may be any
   // operand.

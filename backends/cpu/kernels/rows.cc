@@ -46,6 +46,19 @@ double Sum(const float* x, int64_t count) {
   return SumOf(count, [&](int64_t i, auto lanes) HWY_ATTR { return lanes.Load(x + i); });
 }
 
+double Max(const float* x, int64_t count) {
+  const Vector lowest = Splat(-std::numeric_limits<float>::infinity());
+  Vector most = lowest;
+  Mask has_nan = hn::MaskFalse(kFloats);
+  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Vector value = lanes.LoadOr(lowest, x + i);
+    most = hn::Max(most, value);
+    has_nan = hn::Or(has_nan, hn::IsNaN(value));
+  });
+  return hn::AllFalse(kFloats, has_nan) ? hn::ReduceMax(kFloats, most)
+                                        : std::numeric_limits<float>::quiet_NaN();
+}
+
 void Softmax(const float* x, const SoftmaxOptions& options, float* out, int64_t count) {
   const float* mask = options.mask;
   const Vector scale = Splat(options.scale);
@@ -150,6 +163,7 @@ void NormGrad(const float* x, const float* dy, bool center, double epsilon, floa
 
 void Register(KernelTable& table) {
   table.sum = Sum;
+  table.max = Max;
   table.softmax = Softmax;
   table.norm = Norm;
   table.softmax_grad = SoftmaxGrad;

@@ -91,6 +91,7 @@ class Checker {
       kernels_.window_row({.kind = kind,
                            .in = in.data(),
                            .filter = filter.data(),
+                           .tap_stride = channels,
                            .width = kWidth,
                            .channels = channels,
                            .window = 3,

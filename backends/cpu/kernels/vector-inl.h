@@ -53,6 +53,36 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   if (i < count) body(i, Part{static_cast<size_t>(count - i)});
 }
 
+// Four elements from `source(column)`, and from every fourth column after it, to fill a vector.
+template <typename Tag, typename Source>
+HWY_INLINE hn::Vec<Tag> LoadQuads(Tag d, const Source& source, int64_t column) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return hn::LoadU(d, source(column));
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(d, LoadQuads(half, source, column + hn::MaxLanes(half)),
+                       LoadQuads(half, source, column));
+  }
+}
+
+// For 32-bit lanes: the four elements at `source(i)` become lane i of four rows.
+template <typename Tag, typename Source>
+HWY_INLINE void TransposeFourRows(Tag d, const Source& source, hn::TFromD<Tag>* to,
+                                  int64_t row_stride) {
+  const auto a = LoadQuads(d, source, 0);
+  const auto b = LoadQuads(d, source, 1);
+  const auto c = LoadQuads(d, source, 2);
+  const auto e = LoadQuads(d, source, 3);
+  const auto ac_low = hn::InterleaveLower(d, a, c);
+  const auto be_low = hn::InterleaveLower(d, b, e);
+  const auto ac_high = hn::InterleaveUpper(d, a, c);
+  const auto be_high = hn::InterleaveUpper(d, b, e);
+  hn::StoreU(hn::InterleaveLower(d, ac_low, be_low), d, to);
+  hn::StoreU(hn::InterleaveUpper(d, ac_low, be_low), d, to + row_stride);
+  hn::StoreU(hn::InterleaveLower(d, ac_high, be_high), d, to + 2 * row_stride);
+  hn::StoreU(hn::InterleaveUpper(d, ac_high, be_high), d, to + 3 * row_stride);
+}
+
 // Highway leaves the result of Min and Max on NaN to the instruction set. These give NaN.
 HWY_INLINE Vector MaxOrNan(Vector a, Vector b) {
   return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);

@@ -32,15 +32,15 @@ HWY_INLINE void WindowTile(const WindowRow& row, int64_t x, int64_t channel, int
   }
   const int64_t channels = row.channels;
   const int64_t pixel_stride = row.stride * channels;
-  const int64_t tap_stride = row.dilation * channels;
-  const int64_t start = (x * row.stride - row.low) * channels + first * tap_stride + channel;
+  const int64_t in_stride = row.dilation * channels;
+  const int64_t start = (x * row.stride - row.low) * channels + first * in_stride + channel;
   for (int64_t d = 0; d < row.depth.count; ++d) {
     for (int64_t h = 0; h < row.height.count; ++h) {
       int64_t in = start + d * row.depth.in_stride + h * row.height.in_stride;
-      int64_t filter =
-          first * channels + channel + d * row.depth.filter_stride + h * row.height.filter_stride;
+      int64_t filter = first * row.tap_stride + channel + d * row.depth.filter_stride +
+                       h * row.height.filter_stride;
       HWY_UNROLL(1)
-      for (int64_t tap = first; tap < end; ++tap, in += tap_stride, filter += channels) {
+      for (int64_t tap = first; tap < end; ++tap, in += in_stride, filter += row.tap_stride) {
         HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) {
           Vector weight = hn::Zero(kFloats);
           if constexpr (kKind == Kind::kFilter)
