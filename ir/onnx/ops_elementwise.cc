@@ -160,13 +160,13 @@ ValueId Times(Builder& b, ValueId x, double factor) {
   return factor == 1 ? x : b.Mul(x, NumberLike(b, x, factor));
 }
 
-// `x`, or `other` where it is negative.
-ValueId UnlessNegative(Builder& b, ValueId x, ValueId other) {
-  return b.Select(b.Map(kLess, {x, b.ScalarLike(x, 0)}), other, x);
+// `x` where it is positive, else `other`. At 0 the two meet, and the slope is PyTorch's.
+ValueId PositiveOr(Builder& b, ValueId x, ValueId other) {
+  return b.Select(b.Map(kLessEqual, {x, b.ScalarLike(x, 0)}), other, x);
 }
 
 OnnxResult LeakyRelu(OnnxCall& c) {
-  return UnlessNegative(c.b, c.In(0), Times(c.b, c.In(0), c.Float("alpha", 0.01F)));
+  return PositiveOr(c.b, c.In(0), Times(c.b, c.In(0), c.Float("alpha", 0.01F)));
 }
 
 OnnxResult PRelu(OnnxCall& c) {
@@ -175,11 +175,11 @@ OnnxResult PRelu(OnnxCall& c) {
   ValueId slope = c.In(1);
   // Before opset 7, a vector holds one slope for each channel.
   if (c.opset < 7 && b.rank(slope) == 1 && b.rank(x) > 1) slope = AlignAt(b, slope, 1, b.rank(x));
-  return b.Conform(UnlessNegative(b, x, b.Mul(x, slope)), b.shape(x));
+  return b.Conform(PositiveOr(b, x, b.Mul(x, slope)), b.shape(x));
 }
 
 ValueId ExponentialUnit(Builder& b, ValueId x, ValueId exponent, double alpha) {
-  return UnlessNegative(b, x, Times(b, b.Map(kExpm1, {exponent}), alpha));
+  return PositiveOr(b, x, Times(b, b.Map(kExpm1, {exponent}), alpha));
 }
 
 OnnxResult Elu(OnnxCall& c) { return ExponentialUnit(c.b, c.In(0), c.In(0), c.Float("alpha", 1)); }
@@ -214,10 +214,11 @@ OnnxResult HardSigmoid(OnnxCall& c) {
 
 OnnxResult HardSwish(OnnxCall& c) { return c.b.Mul(c.In(0), Ramp(c.b, c.In(0), 1.0 / 6, 0.5)); }
 
-// log(1 + exp(x)), in the form that cannot overflow.
+// log(1 + exp(x)), in the form that cannot overflow. With max and abs, its slope at 0 would be 0.
 ValueId SoftplusOf(Builder& b, ValueId x) {
-  const ValueId tail = b.Map(kLog1p, {b.Map(kExp, {b.Map(kNeg, {b.Map(kAbs, {x})})})});
-  return b.Add(b.Map(kMax, {x, b.ScalarLike(x, 0)}), tail);
+  const ValueId negative = b.Map(kLess, {x, b.ScalarLike(x, 0)});
+  const ValueId tail = b.Map(kLog1p, {b.Map(kExp, {b.Select(negative, x, b.Map(kNeg, {x}))})});
+  return b.Select(negative, tail, b.Add(x, tail));
 }
 
 OnnxResult Softplus(OnnxCall& c) { return SoftplusOf(c.b, c.In(0)); }

@@ -150,6 +150,27 @@ def forecaster() -> Case:
     return Case(Forecaster(), inputs, torch.randn(10, 2), settings, {}, training_mode=False)
 
 
+class Kinks(nn.Module):
+    """A layer of zeros before each activation, so the first step needs its slope at exactly 0."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        kinds = [nn.Softplus, nn.Mish, nn.LeakyReLU, nn.PReLU, nn.SELU, nn.Hardswish, nn.Hardtanh]
+        self.branches = nn.ModuleList(nn.Sequential(nn.Linear(3, 5), kind()) for kind in kinds)
+        for branch in self.branches:
+            nn.init.zeros_(branch[0].weight)
+            nn.init.zeros_(branch[0].bias)
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return sum(branch(x) for branch in self.branches)
+
+
+def kinks() -> Case:
+    return Case(
+        Kinks(), {"x": torch.randn(8, 3)}, torch.randint(5, (8,)), Settings(4, 0.1, steps=3)
+    )
+
+
 # What exporters and optimisers do, on models that take no time.
 SMALL: dict[str, Callable[[], Case]] = {
     "adamw": adamw,
@@ -160,4 +181,5 @@ SMALL: dict[str, Callable[[], Case]] = {
     "bert_tagger_dynamo": partial(bert_tagger, "dynamo"),
     "tied_gpt2": tied_gpt2,
     "forecaster": forecaster,
+    "kinks": kinks,
 }

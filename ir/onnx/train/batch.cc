@@ -68,6 +68,7 @@ class Batcher {
       Map(value, b_.Input(name, {dtype, IsBatched(value) ? MergedShape(shape) : shape}));
     }
     std::vector<ValueId> roots;
+    roots.reserve(single_.outputs.size());
     for (const Port& output : single_.outputs) roots.push_back(output.value);
     for (const NodeId id : Ancestors(single_, roots)) {
       const Node& node = single_.node(id);
