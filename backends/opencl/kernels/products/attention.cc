@@ -62,8 +62,7 @@ struct Attention {
 };
 
 void AddTiled(Planner planner, const Attention& a) {
-  // A tile's columns are keys in the first product, so few values alone do not make it narrow.
-  const Tiling tiling = ChooseTiling(planner, kMaxExtent, [](const Tiling& t) {
+  const Tiling tiling = ChooseTiling(planner, [](const Tiling& t) {
     return t.rows() * (t.Pitch(std::max(t.depth, t.columns())) + t.items_across) +
            t.depth * t.Pitch(t.columns());
   });

@@ -95,10 +95,13 @@ MemoryArgument AddPacking(Planner& planner, const Correlation& c, const FilterSo
   const int64_t columns = c.is_depthwise ? c.groups : c.columns;
   const int64_t column_stride = c.is_depthwise ? source.group_stride : source.column_stride;
   const Matrix to = c.is_depthwise ? Matrix{columns} : Matrix::Packed(c.depth());
+  // The taps come last, as they do in the source.
+  const int64_t channels = c.windows.channels;
   const std::vector<Axis> items = {
       {c.is_depthwise ? 1 : c.groups, {0, 0, source.group_stride, c.group_floats()}},
       {DivideUp(columns, kPanel), {0, kPanel, kPanel * column_stride, to.panel_stride}},
-      {c.depth(), {1, 0, 0, to.row_stride}}};
+      {channels, {1, 0, 0, to.row_stride}},
+      {c.windows.taps(), {channels, 0, 0, channels * to.row_stride}}};
   planner.AddItems(Count(items),
                    {.kernel = "pack_filters",
                     .arguments = {OperandAt(1), packed, ByValue(IndexMap(items)), Int(Count(items)),

@@ -73,9 +73,11 @@ KERNEL few_rows(MEMORY(a), Matrix a_layout, MEMORY(b), Matrix b_layout, IndexMap
 #endif
 
   const int first_row = batch.z + start.z / share.z * whole.w * whole.x;
-  for (int i = 0; i < ROWS && start.x + i < whole.x; ++i) {
+  EACH_SUM for (int i = 0; i < ROWS; ++i) {
+    if (start.x + i >= whole.x) break;
     const int row = first_row + (int)locate(&result_rows, start.x + i).x;
-    for (int j = 0; j < VECTORS && j * WIDTH < columns; ++j) {
+    EACH_SUM for (int j = 0; j < VECTORS; ++j) {
+      if (j * WIDTH >= columns) break;
       finish(sums[i][j], row, batch.w + column + j * WIDTH, columns - j * WIDTH RESULT_ARGUMENTS);
     }
   }

@@ -41,7 +41,7 @@ Method FewRows(const Planner& planner, const Gemm& gemm) {
 }
 
 Method Tiled(const Planner& planner, const Gemm& gemm, bool a_transposed) {
-  const Tiling tiling = ChooseTiling(planner, gemm.columns, [&](const Tiling& t) {
+  const Tiling tiling = ChooseTiling(planner, [&](const Tiling& t) {
     return (a_transposed ? t.depth * t.Pitch(t.rows()) : t.rows() * t.Pitch(t.depth)) +
            t.depth * t.Pitch(t.columns());
   });

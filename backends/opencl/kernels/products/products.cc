@@ -106,7 +106,9 @@ absl::StatusOr<KernelChoice> ChooseProductKernel(const Graph& graph, const Node&
   } else {
     choice.inputs.assign(node.inputs.size() - operands.size(), {Access::kStrided});
   }
-  choice.inputs.resize(node.inputs.size());
+  choice.inputs.resize(node.inputs.size() - operands.size());
+  // One item reads an element of an epilogue's operand, and then writes that of the result.
+  choice.inputs.resize(node.inputs.size(), {.may_overwrite = true});
   if (Packing packing = PackingFor(graph, node);
       graph.value(node.inputs[1]).is_constant && !packing.format.empty()) {
     choice.kernel += products::kPackedSuffix;

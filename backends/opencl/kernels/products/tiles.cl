@@ -18,13 +18,6 @@
 #define PITCH(floats) ((VECTORS_IN(floats) + 1) * WIDTH)
 #define B_PITCH PITCH(TILE_COLUMNS)
 
-// For loops over an item's sums, which stay in registers only if every index is a constant.
-#if SWEEPS_DOWN * SWEEPS_ACROSS == 1
-#define EACH_SUM UNROLL
-#else
-#define EACH_SUM _Pragma("unroll 1")
-#endif
-
 typedef floatv Sums[ITEM_ROWS][ITEM_VECTORS];
 
 INLINE int item_down(void) { return ITEMS_DOWN == 1 ? 0 : (uint)get_local_id(0) / ITEMS_ACROSS; }

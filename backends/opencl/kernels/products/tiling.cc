@@ -24,8 +24,8 @@ Tiling ForCpu(int64_t width) {
 
 // 64 x 64 sums among 128 items, of 4 x 8 each. That is few enough registers and local memory for
 // several groups to share a compute unit, so that one multiplies while another waits for memory.
-Tiling ForGpu(int64_t width, int64_t items, int64_t columns) {
-  const int64_t items_across = std::min<int64_t>(items, columns <= 32 ? 4 : 8);
+Tiling ForGpu(int64_t width, int64_t items) {
+  const int64_t items_across = std::min<int64_t>(items, 8);
   return {.width = width,
           .items_down = items / items_across,
           .items_across = items_across,
@@ -68,10 +68,10 @@ Macros Tiling::macros() const {
           {"TILE_DEPTH", depth}};
 }
 
-Tiling ChooseTiling(const Planner& planner, int64_t columns,
+Tiling ChooseTiling(const Planner& planner,
                     absl::FunctionRef<int64_t(const Tiling&)> local_floats) {
   Tiling tiling = planner.device().is_cpu ? ForCpu(planner.width())
-                                          : ForGpu(planner.width(), planner.Items(128), columns);
+                                          : ForGpu(planner.width(), planner.Items(128));
   const int64_t room = planner.device().local_memory_bytes - kDriverBytes;
   while (ByteSize(DType::kF32, local_floats(tiling)) > room && Shrink(tiling)) {
   }

@@ -28,10 +28,8 @@ struct Tiling {
   Macros macros() const;
 };
 
-// The best tiling whose `local_floats` the device has room for. A GPU gets a tile of another shape
-// for a result of few `columns`.
-Tiling ChooseTiling(const Planner& planner, int64_t columns,
-                    absl::FunctionRef<int64_t(const Tiling&)> local_floats);
+// The best tiling whose `local_floats` the device has room for.
+Tiling ChooseTiling(const Planner& planner, absl::FunctionRef<int64_t(const Tiling&)> local_floats);
 
 // The size of the fewest, most even parts of `total` that are at most `most`, in whole `unit`s.
 int64_t EvenShare(int64_t total, int64_t most, int64_t unit);

@@ -16,11 +16,14 @@ typedef JOIN(int, WIDTH) intv;
 #define vloadv JOIN(vload, WIDTH)
 #define vstorev JOIN(vstore, WIDTH)
 
-// A barrier costs a CPU driver much time to compile, and one item needs none.
+// A barrier costs a CPU driver much time to compile, and one item needs none. EACH_SUM is for loops
+// over an item's sums, which a GPU keeps in registers only if every index is a constant.
 #if ITEMS > 1
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+#define EACH_SUM UNROLL
 #else
 #define SYNC()
+#define EACH_SUM _Pragma("unroll 1")
 #endif
 
 // The first `count` floats, which may be none or more than a vector holds. Other lanes are 0.
