@@ -70,6 +70,14 @@ std::optional<StepInfo> DecodeStep(const format::Checkpoint::Training& from) {
 
 }  // namespace
 
+uint64_t CombineChecksums(const std::map<std::string, uint64_t>& checksums) {
+  uint64_t combined = 0;
+  for (const auto& [name, checksum] : checksums) {
+    combined = Checksum(name + ToHex(checksum), combined);
+  }
+  return combined;
+}
+
 std::string_view Name(StepInfo::Loss loss) { return kLossNames[static_cast<size_t>(loss)]; }
 
 absl::Status WriteCheckpoint(AtomicFile& file, const CheckpointInfo& info,

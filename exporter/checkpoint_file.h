@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -62,6 +63,9 @@ struct CheckpointInfo {
   uint64_t evaluation_id = 0;
   std::vector<Entry> entries;
 };
+
+// One checksum for those of some named tensors, as StepInfo holds it.
+uint64_t CombineChecksums(const std::map<std::string, uint64_t>& checksums);
 
 // "cross-entropy", "mse" or "model".
 std::string_view Name(StepInfo::Loss loss);

@@ -32,11 +32,13 @@ bool AllAtMost(const Ints& a, const Ints& b) {
 }  // namespace
 
 absl::StatusOr<DatasetWriter> DatasetWriter::Create(const std::string& path,
-                                                    const std::vector<std::string>& names) {
-  if (names.empty()) return Invalid("a dataset needs at least one input");
+                                                    const std::vector<std::string>& names,
+                                                    int labels) {
+  if (std::ssize(names) <= labels) return Invalid("a dataset needs at least one input");
   DatasetWriter writer;
   ASSIGN_OR_RETURN(writer.file_, AtomicFile::Create(path));
   for (const std::string& name : names) writer.info_.inputs.push_back({name});
+  writer.info_.labels = labels;
   writer.written_ = kHeaderBytes;
   return writer;
 }
@@ -79,6 +81,7 @@ absl::Status DatasetWriter::Commit() {
   RETURN_IF_ERROR(Drain());
   format::Dataset message;
   message.set_count(info_.count);
+  message.set_labels(info_.labels);
   for (const auto& [name, dtype, smallest, largest] : info_.inputs) {
     format::Dataset::Input* to = message.add_inputs();
     to->set_name(name);
@@ -96,7 +99,8 @@ absl::StatusOr<DatasetFile> DatasetFile::Open(const std::string& path) {
   ASSIGN_OR_RETURN(dataset.file_, OpenFile(path));
   ASSIGN_OR_RETURN(const Container container, ReadContainer(*dataset.file_, FileKind::kDataset));
   format::Dataset message;
-  if (!message.ParseFromString(container.message) || message.inputs().empty()) {
+  if (!message.ParseFromString(container.message) || message.labels() < 0 ||
+      message.labels() >= message.inputs_size()) {
     return Damaged(path, "its list of inputs cannot be parsed");
   }
   std::set<std::string_view> names;
@@ -118,6 +122,7 @@ absl::StatusOr<DatasetFile> DatasetFile::Open(const std::string& path) {
     return Damaged(path, "it cannot hold the number of items that it states");
   }
   dataset.info_.count = message.count();
+  dataset.info_.labels = message.labels();
   dataset.offset_ = kHeaderBytes;
   dataset.data_end_ = container.data_end;
   return dataset;

@@ -28,13 +28,16 @@ struct DatasetInfo {
 
   int64_t count = 0;
   std::vector<Input> inputs;
+  // So many of the last inputs are targets for training, and none of the model's.
+  int labels = 0;
 };
 
 // Until Commit succeeds there is no file.
 class DatasetWriter {
  public:
   static absl::StatusOr<DatasetWriter> Create(const std::string& path,
-                                              const std::vector<std::string>& names);
+                                              const std::vector<std::string>& names,
+                                              int labels = 0);
 
   // One tensor for each name, of the element type and the rank that it had in the first item.
   absl::Status Add(absl::Span<const Tensor> item);

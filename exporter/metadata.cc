@@ -137,6 +137,11 @@ std::string FormatMetadata(const Plan& plan, const Architecture& architecture, u
     weights.push_back(FromTensor(weight.name, weight.type()));
     if (weight.checksum) weights.back()["compiled_in"] = true;
   }
+  Json state = Json::array();
+  for (const auto& [input, output] : plan.signature.state) {
+    state.push_back({{"input", plan.signature.inputs[input].name},
+                     {"output", plan.signature.outputs[output].name}});
+  }
   return Layout(
       {{"format", kFormatName},
        {"format_version", FormatVersion(FileKind::kExecutable)},
@@ -144,6 +149,7 @@ std::string FormatMetadata(const Plan& plan, const Architecture& architecture, u
        {"target", plan.target},
        {"inputs", FromPorts(plan.signature.inputs)},
        {"outputs", FromPorts(plan.signature.outputs)},
+       {"state", state},
        {"dims", architecture.dims},
        {"max_dims", plan.bounds},
        {"memory", {{"weight_bytes", plan.weight_bytes}, {"activation_bytes", PeakLiveBytes(plan)}}},

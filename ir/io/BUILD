@@ -128,6 +128,7 @@ cc_test(
     name = "io_test",
     size = "small",
     srcs = [
+        "examples_test.cc",
         "file_test.cc",
         "npy_test.cc",
         "zip_test.cc",
@@ -135,6 +136,7 @@ cc_test(
     data = glob(["testdata/*.np*"]),
     deps = [
         ":atomic_file",
+        ":examples",
         ":file",
         ":npy",
         ":npz",
@@ -155,4 +157,11 @@ cc_library(
         "//ir:status",
         "//third_party:abseil",
     ],
+)
+
+cc_library(
+    name = "byte_count",
+    srcs = ["byte_count.cc"],
+    hdrs = ["byte_count.h"],
+    deps = ["//third_party:abseil"],
 )

@@ -35,6 +35,7 @@ class DatasetReader::State {
     for (const auto& [name, dtype, smallest, largest] : file_.info().inputs) {
       inputs_.push_back({name, dtype, smallest, largest});
     }
+    inputs_.resize(inputs_.size() - file_.info().labels);
     thread_ = std::thread([this] { ReadAhead(); });
   }
 
@@ -70,6 +71,9 @@ class DatasetReader::State {
       while (true) {
         Item item = file_.Next();
         if (IsLast(item)) return item.status();
+        for (const auto& label : absl::MakeSpan(file_.info().inputs).subspan(inputs_.size())) {
+          (*item)->erase(label.name);
+        }
         std::unique_lock lock(mutex_);
         ready_bytes_ += BytesIn(item);
         ready_.push_back(std::move(item));

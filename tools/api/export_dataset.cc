@@ -142,7 +142,8 @@ absl::StatusOr<std::vector<Tensor>> NextItem(std::vector<Column>& columns, int64
 }  // namespace
 
 absl::Status ExportDataset(const Model& model, const ItemSources& inputs, int64_t count,
-                           const std::string& file, const std::optional<std::string>& metadata) {
+                           const std::string& file, const std::optional<std::string>& metadata,
+                           const ItemSources& labels) {
   return NoThrow([&]() -> absl::Status {
     const ModelState& state = ModelState::Of(model);
     if (count < 1) return Invalid("a dataset needs at least one item, but the count is ", count);
@@ -152,11 +153,18 @@ absl::Status ExportDataset(const Model& model, const ItemSources& inputs, int64_
       RETURN_IF_ERROR(WithContext(CompareWithMetadata(state, *info), *metadata));
     }
     ASSIGN_OR_RETURN(std::vector<Column> columns, FindColumns(state, inputs, info));
+    for (const auto& [name, source] : labels) {
+      if (!source) return Invalid("the labels '", name, "' have no source of items");
+      if (std::ranges::count(state.inputs, name, &ModelPort::name) > 0) {
+        return Invalid("'", name, "' is an input of the model, and so cannot name the labels");
+      }
+      columns.push_back({name, &source});
+    }
     std::vector<std::string> names(columns.size());
     std::ranges::transform(columns, names.begin(), &Column::name);
 
     const DimValues max_dims = info ? info->max_dims : DimValues();
-    ASSIGN_OR_RETURN(DatasetWriter writer, DatasetWriter::Create(file, names));
+    ASSIGN_OR_RETURN(DatasetWriter writer, DatasetWriter::Create(file, names, std::ssize(labels)));
     for (int64_t index = 0; index < count; ++index) {
       ASSIGN_OR_RETURN(std::vector<Tensor> item, NextItem(columns, index, count, max_dims));
       for (Tensor& tensor : item) {

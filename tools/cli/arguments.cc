@@ -44,6 +44,8 @@ void Describe(CLI::App& command, DatasetRequest& dataset) {
   command.add_option("MODEL", dataset.model, "An ONNX file")->required()->type_name("");
   AddPath(command, "--inputs", dataset.inputs, "Inputs by name; the first axis counts items")
       ->required();
+  AddPath(command, "--labels", dataset.labels, "An array of targets to include, for `train`",
+          "KEY");
   AddNumber(command, "--count", dataset.count, int64_t{1}, std::numeric_limits<int64_t>::max(),
             "How many items to export")
       ->required();

@@ -8,6 +8,7 @@
 #include "tools/bench/bench.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/exports.h"
+#include "tools/cli/train.h"
 
 namespace thimble {
 
@@ -19,8 +20,8 @@ struct PrintRequest {
 };
 
 struct Arguments {
-  std::variant<PrintRequest, RunRequest, CompileRequest, DatasetRequest, InspectRequest, OptRequest,
-               BenchRequest, DevicesRequest>
+  std::variant<PrintRequest, RunRequest, CompileRequest, DatasetRequest, TrainRequest,
+               InspectRequest, OptRequest, BenchRequest, DevicesRequest>
       request;
   bool json = false;
 };

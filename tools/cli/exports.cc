@@ -35,8 +35,12 @@ absl::StatusOr<FilesReport> DatasetCommand(const DatasetRequest& request) {
   const std::string output = request.output.value_or("");
   RETURN_IF_ERROR(CheckOutputIsNoSource(output, {request.model, request.inputs, request.metadata}));
   ASSIGN_OR_RETURN(const Model model, LoadOnnx(request.model));
-  ASSIGN_OR_RETURN(const auto inputs, StreamNpz(request.inputs.value_or(""), request.count));
-  RETURN_IF_ERROR(ExportDataset(model, inputs, request.count, output, request.metadata));
+  ASSIGN_OR_RETURN(auto inputs, StreamNpz(request.inputs.value_or(""), request.count));
+  ItemSources labels;
+  if (request.labels && !labels.insert(inputs.extract(*request.labels)).inserted) {
+    return Invalid(*request.inputs, ": there is no array '", *request.labels, "'");
+  }
+  RETURN_IF_ERROR(ExportDataset(model, inputs, request.count, output, request.metadata, labels));
   return FilesReport{{output}};
 }
 

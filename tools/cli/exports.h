@@ -24,6 +24,7 @@ struct CompileRequest {
 struct DatasetRequest {
   std::string model;
   std::optional<std::string> inputs;
+  std::optional<std::string> labels;
   int64_t count = 0;
   std::optional<std::string> output;
   std::optional<std::string> metadata;
@@ -39,7 +40,7 @@ absl::StatusOr<FilesReport> DatasetCommand(const DatasetRequest& request);
 std::string ToText(const FilesReport& report);
 std::string ToJson(const FilesReport& report);
 
-// The three kinds of file have little in common, so this holds both finished forms.
+// The kinds of file have little in common, so this holds both finished forms.
 struct ExportReport {
   std::string text;
   std::string json;

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "exporter/checkpoint_file.h"
 #include "exporter/checksum.h"
 #include "exporter/container.h"
 #include "exporter/dataset_file.h"
@@ -37,6 +38,15 @@ struct Description {
   Json json;
 };
 
+std::vector<TensorInfo> WithoutState(const std::vector<TensorInfo>& ports,
+                                     const Signature& signature, int StateLink::* side) {
+  std::vector<TensorInfo> rest;
+  for (int i = 0; i < std::ssize(ports); ++i) {
+    if (std::ranges::count(signature.state, i, side) == 0) rest.push_back(ports[i]);
+  }
+  return rest;
+}
+
 void DescribeSteps(const Plan& plan, const DimValues& dims, Description& out) {
   Dim flops;
   std::map<std::string, int64_t> kernels;
@@ -46,8 +56,16 @@ void DescribeSteps(const Plan& plan, const DimValues& dims, Description& out) {
   }
   out.Line("FLOPs", flops.ToString());
   out.json["flops"] = FromDim(flops);
-  out.Tensors("inputs", plan.signature.inputs);
-  out.Tensors("outputs", plan.signature.outputs);
+  out.Tensors("inputs", WithoutState(plan.signature.inputs, plan.signature, &StateLink::input));
+  out.Tensors("outputs", WithoutState(plan.signature.outputs, plan.signature, &StateLink::output));
+  if (!plan.signature.state.empty()) {
+    std::vector<TensorInfo> state;
+    state.reserve(plan.signature.state.size());
+    for (const StateLink& link : plan.signature.state) {
+      state.push_back(plan.signature.inputs[link.input]);
+    }
+    out.Tensors("state", state);
+  }
   out.text += "ops\n";
   for (const auto& [kernel, count] : kernels) {
     absl::StrAppendFormat(&out.text, "%7d %s\n", count, kernel);
@@ -126,6 +144,37 @@ absl::Status DescribeDataset(const std::string& path, bool verify, Description& 
   return absl::OkStatus();
 }
 
+absl::Status DescribeCheckpoint(const std::string& path, bool verify, Description& out) {
+  ASSIGN_OR_RETURN(const CheckpointFile file, CheckpointFile::Open(path));
+  if (verify) RETURN_IF_ERROR(file.Verify());
+  const CheckpointInfo& info = file.info();
+  const DataPlace& place = info.place;
+  out.Line("steps", absl::StrCat(info.updates));
+  out.Line("loss", Name(info.step.loss));
+  out.Line("optimiser", info.step.optimizer);
+  out.Line("seed", absl::StrCat(info.seed));
+  if (place.examples > 0) {
+    out.Line("data", absl::StrCat(Count(place.epoch, "epoch"), " and ", place.offset, " of ",
+                                  Count(place.examples, "example"), " done, ",
+                                  place.shuffled ? "shuffled" : "in order"));
+  }
+  out.json.update({{"steps", info.updates},
+                   {"loss", Name(info.step.loss)},
+                   {"optimizer", info.step.optimizer},
+                   {"seed", info.seed},
+                   {"epoch", place.epoch},
+                   {"offset", place.offset},
+                   {"examples", place.examples},
+                   {"shuffled", place.shuffled}});
+  std::vector<TensorInfo> state;
+  state.reserve(info.entries.size());
+  for (const CheckpointInfo::Entry& entry : info.entries)
+    state.push_back({entry.name, entry.type()});
+  out.Tensors("state", state);
+  out.Tensors("frozen", info.step.frozen);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ExportReport> InspectExport(const std::string& path, const DimValues& dims,
@@ -146,6 +195,8 @@ absl::StatusOr<ExportReport> InspectExport(const std::string& path, const DimVal
     if (other) verified.push_back(*other);
   } else if (kind == FileKind::kWeights) {
     RETURN_IF_ERROR(DescribeWeights(*file, verify, out));
+  } else if (kind == FileKind::kCheckpoint) {
+    RETURN_IF_ERROR(DescribeCheckpoint(found, verify, out));
   } else {
     RETURN_IF_ERROR(DescribeDataset(found, verify, out));
   }

@@ -8,6 +8,8 @@ ROOTS = [
     "//:npy",
     "//:opencl",
     "//:runtime",
+    "//:trainer",
+    "//:training",
     "//tools:thimble",
     "//tools:thimble-run",
 ]

@@ -70,6 +70,7 @@ Outcome RunSubprocess(std::vector<std::string> words, SubprocessOptions options)
       << "cannot start " << words.front();
   posix_spawn_file_actions_destroy(&actions);
   close(unread[1]);
+  if (options.while_running) options.while_running(child);
   int status = 0;
   PCHECK(waitpid(child, &status, 0) == child);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out.Text(), err.Text()};

@@ -1,6 +1,7 @@
 // Runs a program as a user would.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct Outcome {
 struct SubprocessOptions {
   std::vector<std::string> environment;  // Each `NAME=VALUE`, added to our own.
   bool closed_stdout = false;            // Makes stdout a pipe that nobody reads.
+  std::function<void(int pid)> while_running;
 };
 
 // `words` starts with the program's path. No shell is involved.

@@ -1,0 +1,255 @@
+#include "tools/cli/train.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <ctime>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "exporter/paths.h"
+#include "ir/io/atomic_file.h"
+#include "ir/status.h"
+#include "tools/api/train/group.h"
+#include "tools/cli/exports.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/process.h"
+#include "tools/cli/program.h"
+#include "tools/cli/train_progress.h"
+#include "tools/cli/train_report.h"
+
+namespace thimble {
+namespace {
+
+// When the first signal came, in milliseconds. 0 if none has.
+std::atomic<int64_t> interrupted_at = 0;
+
+// `timeout` and `mpirun` may deliver one signal twice, so only a later one means "at once".
+void OnSignal(int) {
+  timespec time = {};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  const int64_t now = 1 + time.tv_sec * int64_t{1000} + time.tv_nsec / 1'000'000;
+  int64_t first = 0;
+  if (!interrupted_at.compare_exchange_strong(first, now) && now > first + 1000) _exit(1);
+}
+
+void CatchSignals() {
+  struct sigaction action = {};
+  action.sa_handler = OnSignal;
+  action.sa_flags = SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+int64_t CountElements(absl::Span<const TensorInfo> weights) {
+  int64_t count = 0;
+  for (const TensorInfo& weight : weights) count += ElementCount(weight.type.shape).value();
+  return count;
+}
+
+absl::StatusOr<Examples> OpenRenamed(const std::string& path, const TrainRequest& request) {
+  ASSIGN_OR_RETURN(const Examples examples, OpenExamples(path));
+  Examples renamed = examples;
+  for (const auto& [input, key] : request.arrays) {
+    ASSIGN_OR_RETURN(renamed.arrays[input], examples.Find(key));
+  }
+  return renamed;
+}
+
+// Finds a path that cannot be written before the work, not after it. The model may be saved over.
+absl::Status CheckOutputs(const TrainRequest& request) {
+  if (request.save) {
+    RETURN_IF_ERROR(CheckOutputIsNoSource(*request.save, {request.inputs, request.held_out}));
+    RETURN_IF_ERROR(AtomicFile::Create(*request.save).status());
+  }
+  if (request.log) {
+    RETURN_IF_ERROR(CheckOutputIsNoSource(
+        *request.log, {request.model, request.inputs, request.held_out, request.save}));
+    RETURN_IF_ERROR(AtomicFile::Create(*request.log).status());
+  }
+  return absl::OkStatus();
+}
+
+// `examples` may be null.
+absl::StatusOr<TrainingOptions> OptionsFor(const TrainRequest& request, const Model& model,
+                                           const Examples* examples, int processes) {
+  TrainingOptions options = request.training;
+  options.max_batch = (request.fit.data.batch + processes - 1) / processes;
+  options.accumulates = request.fit.accumulate > 1;
+  options.processes = processes;
+  if (request.head.classes > 0) {
+    options.head = {request.head.classes, request.seed, request.head.freeze_rest};
+  }
+  if (examples != nullptr) {
+    ASSIGN_OR_RETURN(options.example_shapes, ExampleShapesOf(model, *examples));
+  }
+  return options;
+}
+
+absl::Status Export(const TrainRequest& request, bool json, const Group& group) {
+  if (!group.is_leader()) return absl::OkStatus();
+  const std::string target =
+      absl::AsciiStrToLower(request.device.substr(0, request.device.find(':')));
+  ASSIGN_OR_RETURN(const auto device, OfflineDevice(target == "gpu" ? "opencl" : target));
+  ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
+  std::optional<Examples> examples;
+  if (request.inputs) {
+    ASSIGN_OR_RETURN(examples, OpenRenamed(*request.inputs, request));
+  }
+  ASSIGN_OR_RETURN(TrainingOptions options,
+                   OptionsFor(request, model, examples ? &*examples : nullptr, group.size()));
+  options.device = device;
+  FilesReport report;
+  ASSIGN_OR_RETURN(report.files, ExportTraining(model, *request.export_dir, options));
+  return PrintToStdout(json ? ToJson(report) : ToText(report));
+}
+
+// One process's part in a run.
+class Run {
+ public:
+  Run(const TrainRequest& request, std::shared_ptr<Communicator> communicator)
+      : request_(request), communicator_(std::move(communicator)), group_(communicator_) {}
+
+  absl::Status Execute(bool json) {
+    const absl::StatusOr<TrainingExecutable> executable = Prepare();
+    RETURN_IF_ERROR(group_.Agree(executable.status()));
+    ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(*executable, {device_, request_.threads,
+                                                                    request_.seed, communicator_}));
+    trainer.SetProfiling(request_.profile);
+    if (group_.is_leader()) Watch(trainer);
+    ASSIGN_OR_RETURN(const FitResult result, Fit(trainer, examples_, fit_));
+    bar_.Clear();
+    if (request_.save && !result.was_stopped) RETURN_IF_ERROR(SaveOnnx(trainer, *request_.save));
+    if (group_.is_leader()) {
+      Complete(trainer, result);
+      RETURN_IF_ERROR(PrintToStdout(json ? ToJson(report_) : ToText(report_)));
+    }
+    if (!result.was_stopped) return absl::OkStatus();
+    return {group_.is_leader() ? absl::StatusCode::kCancelled : absl::StatusCode::kAborted,
+            absl::StrCat("interrupted after step ", trainer.steps(), "; ",
+                         request_.checkpoint
+                             ? absl::StrCat("go on from ", *request_.checkpoint, " with --resume")
+                             : "without --checkpoint, nothing is kept")};
+  }
+
+ private:
+  absl::StatusOr<TrainingExecutable> Prepare() {
+    if (group_.is_leader()) RETURN_IF_ERROR(CheckOutputs(request_));
+    ASSIGN_OR_RETURN(device_, OpenDevice(request_.device));
+    ASSIGN_OR_RETURN(examples_, OpenRenamed(*request_.inputs, request_));
+    fit_ = request_.fit;
+    fit_.data.labels = request_.labels.value_or(fit_.data.labels);
+    fit_.checkpoint.folder = request_.checkpoint.value_or("");
+    fit_.should_stop = [] { return interrupted_at != 0; };
+    if (request_.held_out) {
+      ASSIGN_OR_RETURN(fit_.held_out, OpenRenamed(*request_.held_out, request_));
+    }
+    ASSIGN_OR_RETURN(TrainingExecutable executable, IsExport(request_.model) ? Load() : Compile());
+    for (const auto& [input, key] : request_.arrays) {
+      if (std::ranges::count(executable.inputs(), input, &TensorInfo::name) == 0) {
+        return Invalid(request_.model, ": the model has no input '", input, "'");
+      }
+    }
+    return executable;
+  }
+
+  absl::StatusOr<TrainingExecutable> Load() const {
+    ASSIGN_OR_RETURN(TrainingExecutable executable,
+                     TrainingExecutable::Load(request_.model, {.device = device_}));
+    if (!request_.step_flags.empty()) {
+      return Invalid(request_.model, ": is an exported step, which has compiled in what ",
+                     absl::StrJoin(request_.step_flags, ", "), " would set");
+    }
+    if (request_.save) {
+      return Invalid(request_.model, ": is an exported step, with no ONNX graph to save; keep a ",
+                     "--checkpoint, and --resume it with the ONNX file and --save");
+    }
+    return executable;
+  }
+
+  // The memory is planned for the largest batch, which the data may not fill.
+  absl::StatusOr<int64_t> LargestBatch(const Model& model) const {
+    int64_t most = 1;
+    for (const Examples* examples : {&examples_, fit_.held_out ? &*fit_.held_out : nullptr}) {
+      if (examples == nullptr || model.inputs().empty()) continue;
+      ASSIGN_OR_RETURN(const auto array, examples->Find(model.inputs().front().name));
+      most = std::max(most, array->shape().front());
+    }
+    return (most + group_.size() - 1) / group_.size();
+  }
+
+  absl::StatusOr<TrainingExecutable> Compile() const {
+    ASSIGN_OR_RETURN(const Model model, Model::Load(request_.model));
+    ASSIGN_OR_RETURN(TrainingOptions options,
+                     OptionsFor(request_, model, &examples_, group_.size()));
+    ASSIGN_OR_RETURN(const int64_t largest, LargestBatch(model));
+    options.max_batch = std::min(options.max_batch, largest);
+    options.device = device_;
+    return CompileTraining(model, options);
+  }
+
+  void Watch(Trainer& trainer) {
+    for (const std::string& warning : trainer.executable().warnings()) {
+      bar_.Say(absl::StrCat("warning: ", warning));
+    }
+    fit_.on_start = [this](int64_t step, int64_t steps) -> absl::Status {
+      report_.load_ms = ProcessMilliseconds();
+      report_.resumed_steps = step;
+      if (step > 0) bar_.Say(absl::StrCat("resuming after step ", step, " of ", steps));
+      if (!request_.log) return absl::OkStatus();
+      ASSIGN_OR_RETURN(log_, MetricsLog::Open(*request_.log, step));
+      return absl::OkStatus();
+    };
+    fit_.on_step = [this, &trainer](const Progress& progress) {
+      // The first step is cold, so it counts only if it is the only one.
+      if (report_.losses.empty() && progress.step < progress.steps) {
+        trainer.SetProfiling(request_.profile);
+      }
+      report_.losses.push_back(progress.loss);
+      report_.step_ms.push_back(progress.seconds * 1e3);
+      bar_.Show(progress);
+      return log_ ? log_->Add(progress) : absl::OkStatus();
+    };
+    fit_.on_evaluation = [this](int64_t step, const Metrics& metrics) {
+      bar_.Say(absl::StrCat("step ", step, ", held out: ", ToText(metrics)));
+      return log_ ? log_->Add(step, metrics) : absl::OkStatus();
+    };
+  }
+
+  void Complete(const Trainer& trainer, const FitResult& result) {
+    report_.device = request_.device;
+    report_.threads = trainer.threads();
+    report_.processes = group_.size();
+    report_.parameters = CountElements(trainer.executable().parameters());
+    report_.frozen = CountElements(trainer.executable().frozen());
+    report_.evaluation = result.evaluation;
+    report_.was_interrupted = result.was_stopped;
+    report_.planned_bytes = trainer.planned_bytes();
+    report_.peak_rss_bytes = PeakResidentBytes();
+    report_.host_steps = trainer.host_steps();
+    if (request_.profile) report_.profile = trainer.Profile();
+  }
+
+  const TrainRequest& request_;
+  std::shared_ptr<Communicator> communicator_;
+  Group group_;
+  std::shared_ptr<const Device> device_;
+  Examples examples_;
+  FitOptions fit_;
+  ProgressBar bar_;
+  std::optional<MetricsLog> log_;
+  TrainReport report_;
+};
+
+}  // namespace
+
+absl::Status TrainCommand(const TrainRequest& request, bool json,
+                          std::shared_ptr<Communicator> communicator) {
+  if (request.export_dir) return Export(request, json, Group(communicator));
+  CatchSignals();
+  return Run(request, std::move(communicator)).Execute(json);
+}
+
+}  // namespace thimble
