@@ -1,5 +1,6 @@
 # The OpenCL target, and the launches that run each of its kernels. Nothing here needs a driver.
 
+load("//backends/opencl/testing:opencl_test.bzl", "opencl_test")
 load("//third_party:embed.bzl", "embed_files")
 load("//third_party/precompiled:cc.bzl", "cc_library")
 
@@ -76,5 +77,43 @@ cc_library(
         "//ir:plan",
         "//ir:status",
         "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "harness",
+    testonly = True,
+    srcs = ["harness.cc"],
+    hdrs = ["harness.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        ":launch",
+        "//backends/opencl",
+        "//backends/testing:kernel_harness",
+        "//third_party:abseil",
+    ],
+)
+
+opencl_test(
+    name = "kernels_test",
+    srcs = ["kernels_test.cc"],
+    deps = [
+        ":harness",
+        ":kernels",
+        "//third_party:googletest_main",
+    ],
+)
+
+# Every scalar op on every type, which is about a thousand programs.
+opencl_test(
+    name = "primitives_test",
+    timeout = "eternal",
+    srcs = ["//backends/testing:primitives_test.cc"],
+    shard_count = 2,
+    tags = ["manual"],
+    deps = [
+        ":harness",
+        "//ir/eval",
+        "//third_party:googletest_main",
     ],
 )

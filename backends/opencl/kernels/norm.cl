@@ -12,10 +12,14 @@ KERNEL norm(OPERANDS MEMORY(x),
 #ifdef CENTERS
   ROW_SUM(sum, READ(x, 0));
   const float mean = sum / count;
+  // What rounding the mean loses matters where it is far larger than the spread.
+  ROW_SUM(residue, READ(x, 0) - mean);
+  const float correction = residue / count;
+#define CENTERED (READ(x, 0) - mean - correction)
 #else
-  const float mean = 0.0f;
+#define CENTERED READ(x, 0)
 #endif
-  ROW_SUM(squares, square(READ(x, 0) - mean));
+  ROW_SUM(squares, square(CENTERED));
   const float variance = squares / count + epsilon;
   const float scale = 1.0f / sqrt(variance);
 
@@ -25,12 +29,12 @@ KERNEL norm(OPERANDS MEMORY(x),
 #else
   const float dy_sum = 0.0f;
 #endif
-  ROW_SUM(products, (READ(x, 0) - mean) * READ(dy, 1));
+  ROW_SUM(products, CENTERED * READ(dy, 1));
   const float dy_mean = dy_sum / count;
   const float slope = products / count / variance;
-#define UNSCALED (READ(dy, 1) - dy_mean - (READ(x, 0) - mean) * slope)
+#define UNSCALED (READ(dy, 1) - dy_mean - CENTERED * slope)
 #else
-#define UNSCALED (READ(x, 0) - mean)
+#define UNSCALED CENTERED
 #endif
 
   for (uint i = me.rank; i < end; i += SIZE_OF(team)) {

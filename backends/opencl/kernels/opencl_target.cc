@@ -54,7 +54,7 @@ class OpenCl final : public Target {
     absl::StatusOr<KernelChoice> choice = CpuTarget().ChooseKernel(graph, node);
     if (!choice.ok()) return NoKernel(graph, node);
     // These operands are the only ones that kernels here do not read through strides.
-    if (node.op == Op::kScan || node.op == Op::kScatter) choice->inputs[0].access = Access::kDense;
+    if (node.op == Op::kScan) choice->inputs[0].access = Access::kDense;
     if (node.op == Op::kScatter || node.op == Op::kPoolGrad) {
       choice->inputs[1].access = Access::kDense;
     }
@@ -67,6 +67,10 @@ class OpenCl final : public Target {
 
   void Pack(const Packing& packing, const Tensor& value, std::byte* destination) const override {
     CpuTarget().Pack(packing, value, destination);
+  }
+
+  PackingCuts CutsOf(const Packing& packing, const Ints& shape) const override {
+    return CpuTarget().CutsOf(packing, shape);
   }
 
  private:

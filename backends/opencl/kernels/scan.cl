@@ -6,8 +6,7 @@
 // position in the line.
 KERNEL scan(MEMORY(x), MEMORY(result), MEMORY(totals), Layout segments, Team team, uint length,
             uint segment_length, uint stride, uint only_totals) {
-  local ELEMENT slots[ITEMS];
-  const uint item = get_local_id(0);
+  local ELEMENT elements[ITEMS], prefixes[ITEMS];
   const Member me = join(team, get_group_id(0));
   const bool has_task = me.task < segments.count;
   const Offsets at = locate(&segments, me.task);
@@ -16,22 +15,25 @@ KERNEL scan(MEMORY(x), MEMORY(result), MEMORY(totals), Layout segments, Team tea
   const ELEMENT before = follows ? *AT(ELEMENT, totals, at.of[1] - stride) : IDENTITY;
 
   ELEMENT running = IDENTITY;
-  for (uint first = 0; first < segment_length; first += SIZE_OF(team)) {
+  uint first = 0;
+  do {
     const uint i = first + me.rank;
-    ELEMENT value = i < count ? *AT(ELEMENT, x, at.of[0] + i * stride) : IDENTITY;
-    slots[item] = value;
+    elements[get_local_id(0)] = i < count ? *AT(ELEMENT, x, at.of[0] + i * stride) : IDENTITY;
     SYNC();
-    for (uint reach = 1; reach < SIZE_OF(team); reach *= 2) {
-      if (me.rank >= reach) value = combine(slots[item - reach * team.spacing], value);
-      SYNC();
-      slots[item] = value;
-      SYNC();
+    // Within each bundle of FAN members, and then across the bundles.
+    const uint bundle = me.rank - me.rank % FAN;
+    ELEMENT value = IDENTITY;
+    for (uint rank = bundle; rank <= me.rank; ++rank) {
+      value = combine(value, elements[slot_of(team, me, rank)]);
     }
-    if (i < count && !only_totals) {
-      *AT(ELEMENT, result, at.of[0] + i * stride) = combine(before, combine(running, value));
-    }
-    running = combine(running, slots[item + (SIZE_OF(team) - 1 - me.rank) * team.spacing]);
+    prefixes[get_local_id(0)] = value;
     SYNC();
-  }
+    for (uint start = 0; start < SIZE_OF(team); start += FAN) {
+      if (start == bundle) value = combine(running, value);
+      running = combine(running, prefixes[slot_of(team, me, min(start + FAN, SIZE_OF(team)) - 1)]);
+    }
+    if (i < count && !only_totals) *AT(ELEMENT, result, at.of[0] + i * stride) = combine(before, value);
+    first += SIZE_OF(team);
+  } while (first < segment_length);
   if (has_task && only_totals && me.rank == 0) *AT(ELEMENT, totals, at.of[1]) = running;
 }

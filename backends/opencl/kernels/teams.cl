@@ -21,21 +21,33 @@ INLINE Member join(Team team, uint group) {
   return me;
 }
 
+// A team's values are combined in two levels, of which one has this many branches. A binary tree
+// would need a loop of barriers, which is no faster and which PoCL 7 miscompiles.
+#define FAN 8u
+
+// The slot of the member of `rank` in the team of `me`.
+INLINE uint slot_of(Team team, Member me, uint rank) {
+  return get_local_id(0) + (rank - me.rank) * team.spacing;
+}
+
 // Defines `Type name(local Type* slots, Team, Member, Type value)`, which gives each member the
-// values of all, combined by a fixed tree. `slots` has room for ITEMS.
-#define DEFINE_TEAM_FOLD(name, Type, combine)                                                    \
-  INLINE Type name(local Type* slots, Team team, Member me, Type value) {                        \
-    if (ITEMS == 1) return value;                                                                \
-    const uint item = get_local_id(0);                                                           \
-    slots[item] = value;                                                                         \
-    SYNC();                                                                                      \
-    for (uint reach = team.size / 2; reach > 0; reach /= 2) {                                    \
-      if (me.rank < reach) slots[item] = combine(slots[item], slots[item + reach * team.spacing]); \
-      SYNC();                                                                                    \
-    }                                                                                            \
-    value = slots[item - me.rank * team.spacing];                                                \
-    SYNC();                                                                                      \
-    return value;                                                                                \
+// values of all, combined in a fixed order. `slots` has room for ITEMS.
+#define DEFINE_TEAM_FOLD(name, Type, combine)                                     \
+  INLINE Type name(local Type* slots, Team team, Member me, Type value) {         \
+    if (ITEMS == 1) return value;                                                 \
+    slots[get_local_id(0)] = value;                                               \
+    SYNC();                                                                       \
+    for (uint rank = me.rank + FAN; me.rank < FAN && rank < team.size; rank += FAN) { \
+      value = combine(value, slots[slot_of(team, me, rank)]);                     \
+    }                                                                             \
+    if (me.rank < FAN) slots[get_local_id(0)] = value;                            \
+    SYNC();                                                                       \
+    value = slots[slot_of(team, me, 0)];                                          \
+    UNROLL for (uint rank = 1; rank < FAN; ++rank) {                              \
+      if (rank < team.size) value = combine(value, slots[slot_of(team, me, rank)]); \
+    }                                                                             \
+    SYNC();                                                                       \
+    return value;                                                                 \
   }
 
 // Combines `term`, an expression in `i`, into `total` for i = begin, begin + step... below `end`.
