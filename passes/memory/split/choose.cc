@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 
 namespace thimble::split {
 namespace {
@@ -59,20 +60,23 @@ class Chooser {
         target_(target),
         limit_(limit),
         choices_(graph_.nodes().size()),
-        wishes_(graph_.value_count()),
+        is_unwanted_(graph_.value_count()),
+        is_whole_(graph_.value_count()),
         distances_(graph_.value_count(), kBridgedSteps + 1),
-        leaders_(graph_.nodes().size()) {
-    std::iota(leaders_.begin(), leaders_.end(), 0);
-  }
+        leaders_(graph_.nodes().size()) {}
 
   Choices Run(int64_t max_parts) && {
-    for (const Port& output : graph_.outputs) wishes_[Index(output.value)].Add(Wish::kWhole);
-    for (const Node& node : graph_.nodes()) {
-      for (const ValueId x : node.after) wishes_[Index(x)].Add(Wish::kWhole);
-      MeasureDistance(node);
+    for (const StateLink& link : graph_.state) {
+      next_states_.insert(footprint_.owner(graph_.outputs[link.output].value));
     }
-    for (size_t i = choices_.size(); i-- > 0;) ChooseCut(i);
-    std::vector<Chain> chains = FormChains();
+    for (const Node& node : graph_.nodes()) {
+      MeasureDistance(node);
+      NoteUnwanted(node);
+    }
+    // A reader chooses before it is known whether its operands will come in parts. It hopes so, and
+    // chooses again if they do not.
+    std::vector<Chain> chains = Attempt();
+    if (NoteWholeOperands()) chains = Attempt();
     LimitParts(chains, max_parts);
     for (size_t i = 0; i < choices_.size(); ++i) {
       if (const Chain& chain = chains[Leader(i)]; choices_[i] && chain.is_split()) {
@@ -85,6 +89,32 @@ class Chooser {
   }
 
  private:
+  std::vector<Chain> Attempt() {
+    wishes_.assign(graph_.value_count(), {});
+    for (const Port& output : graph_.outputs) wishes_[Index(output.value)].Add(Wish::kWhole);
+    for (const Node& node : graph_.nodes()) {
+      for (const ValueId x : node.after) wishes_[Index(x)].Add(Wish::kWhole);
+    }
+    for (size_t i = choices_.size(); i-- > 0;) ChooseCut(i);
+    return FormChains();
+  }
+
+  // Returns whether a large step had hoped for parts of any.
+  bool NoteWholeOperands() {
+    bool found = false;
+    for (size_t index = 0; index < choices_.size(); ++index) {
+      const Node& node = graph_.nodes()[index];
+      if (!choices_[index] || !IsLarge(node)) continue;
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        const ValueId x = node.inputs[i];
+        if (!choices_[index]->cut.reads[i] || IsConstant(x) || StaysApart(x)) continue;
+        is_whole_[Index(footprint_.owner(x))] = true;
+        found |= IsWorthCutting(node, x);
+      }
+    }
+    return found;
+  }
+
   bool IsConstant(ValueId x) const { return graph_.value(x).is_constant; }
   bool IsLarge(const Node& node) const { return footprint_.StepBytes(node) > limit_; }
 
@@ -116,6 +146,13 @@ class Chooser {
       axis = cut->reads[0]->axis.index;
     }
     return axis;
+  }
+
+  bool MayComeApart(ValueId x, int axis) const {
+    const ValueId owner = footprint_.owner(x);
+    if (is_whole_[Index(owner)] || graph_.producer(owner) == nullptr) return false;
+    const std::optional<int> along = OwnersAxis(x, axis);
+    return along && CutAlong(footprint_, *graph_.producer(owner), *along);
   }
 
   // Whether the largest tensor that the cut goes through falls into runs of memory. Most ops can be
@@ -170,7 +207,7 @@ class Chooser {
   // The least is best. A cut that leaves too many weights whole can be followed by another.
   auto Rank(const Node& node, const Cut& cut) const {
     const Load load = LoadOf(node, cut, [&](ValueId x, const Read& read) {
-      return IsWorthCutting(node, x) && OwnersAxis(x, read.axis.index);
+      return IsWorthCutting(node, x) && MayComeApart(x, read.axis.index);
     });
     const bool fits = load.whole <= limit_ - limit_ / 4;
     const bool can_fit = fits || load.whole - load.whole_weights <= limit_ / 2;
@@ -180,24 +217,35 @@ class Chooser {
   }
 
   // Whether the operand is a large share of activations that crowd the step.
-  bool IsWorthCutting(const Node& node, ValueId x) const {
+  bool Crowds(const Node& node, ValueId x) const {
     const auto operands = static_cast<int64_t>(std::min<size_t>(node.inputs.size(), 16));
-    return footprint_.HeldBytes(x) > limit_ / (4 * operands) &&
+    return !IsConstant(x) && footprint_.HeldBytes(x) > limit_ / (4 * operands) &&
            (node.op == Op::kConcat || ActivationBytes(node) > limit_ / 2);
   }
 
-  // A step that fits may read so much that little room is left to compute that in parts.
-  bool WouldForceLargeJoin(const Node& node) const {
-    return !IsView(node.op) && std::ranges::any_of(node.inputs, [&](ValueId x) {
-      return footprint_.HeldBytes(x) > limit_ / 2 && IsLarge(*graph_.producer(footprint_.owner(x)));
-    });
+  bool IsUnwanted(ValueId x) const { return is_unwanted_[Index(footprint_.owner(x))]; }
+  bool IsWorthCutting(const Node& node, ValueId x) const {
+    return IsUnwanted(x) || Crowds(node, x);
+  }
+
+  void NoteUnwanted(const Node& node) {
+    if (!IsLarge(node)) return;
+    if (footprint_.HeldBytes(node.output()) > limit_ / 2) is_unwanted_[Index(node.output())] = true;
+    if (ActivationBytes(node) <= limit_) return;
+    for (const ValueId x : node.inputs) {
+      if (Crowds(node, x)) is_unwanted_[Index(footprint_.owner(x))] = true;
+    }
   }
 
   std::optional<Cut> BestCut(const Node& node) const {
     const Wish& wish = wishes_[Index(node.output())];
-    if (IsConstant(node.output())) return std::nullopt;
-    // The parts of a concat that is joined again would only be copied twice.
-    if (node.op == Op::kConcat || !(IsLarge(node) || WouldForceLargeJoin(node))) {
+    // State that is written in parts would need a second copy, as later parts read the old one.
+    if (IsConstant(node.output()) || next_states_.contains(node.output())) return std::nullopt;
+    const bool would_force_join =
+        !IsView(node.op) &&
+        std::ranges::any_of(node.inputs, [&](ValueId x) { return IsUnwanted(x); });
+    // Cutting the join of an earlier round would not make its result any smaller.
+    if (!would_force_join && (!IsLarge(node) || node.attributes.GetFlag("eager"))) {
       const bool is_asked = wish.axis >= 0 && (wish.is_urgent || IsView(node.op));
       return is_asked ? CutAlong(footprint_, node, wish.axis) : std::nullopt;
     }
@@ -212,6 +260,7 @@ class Chooser {
     const Node& node = graph_.nodes()[index];
     std::optional<Cut> cut = BestCut(node);
     if (!cut) {
+      choices_[index].reset();
       for (const ValueId x : node.inputs) wishes_[Index(x)].Add(Wish::kWhole);
       return;
     }
@@ -265,6 +314,7 @@ class Chooser {
 
   // Indexed by Leader().
   std::vector<Chain> FormChains() {
+    std::iota(leaders_.begin(), leaders_.end(), 0);
     std::vector<bool> gains(choices_.size());
     absl::flat_hash_map<ValueId, size_t> first_readers;
     for (size_t index = 0; index < choices_.size(); ++index) {
@@ -346,6 +396,10 @@ class Chooser {
   int64_t limit_;
   Choices choices_;
   std::vector<Wish> wishes_;
+  absl::flat_hash_set<ValueId> next_states_;
+  // The values that a large step cannot afford whole. Even their readers that fit are split.
+  std::vector<bool> is_unwanted_;
+  std::vector<bool> is_whole_;   // The values that the first attempt could not keep in parts.
   std::vector<int> distances_;   // For each value, the steps since one with large activations.
   std::vector<size_t> leaders_;  // The nodes of a chain, as a disjoint-set forest.
 };

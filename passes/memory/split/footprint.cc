@@ -46,9 +46,10 @@ int64_t Footprint::OperandBytes(const Node& node, size_t input) const {
   for (size_t i = 0; i < input && node.op != Op::kConcat; ++i) {
     if (owner(node.inputs[i]) == owner(x)) return 0;
   }
-  // These read a broadcast constant through zero strides.
+  // These read a broadcast constant through zero strides, or spread it out in their result.
   if (graph_.value(x).is_constant && graph_.producer(x)->op == Op::kBroadcast &&
-      (node.op == Op::kMap || node.op == Op::kConcat || node.op == Op::kPad)) {
+      (node.op == Op::kMap || node.op == Op::kConcat || node.op == Op::kPad ||
+       (node.op == Op::kScatter && input == 0))) {
     return bytes(graph_.producer(x)->inputs[0]);
   }
   return HeldBytes(x);

@@ -1,6 +1,7 @@
 #include "passes/memory/split/split.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -48,16 +49,19 @@ absl::StatusOr<bool> SplitLargeSteps(Graph& graph, const Target& target, const D
   RETURN_IF_ERROR(CheckBounds(graph, bounds));
   limit = std::max<int64_t>(limit, 1);
   const int64_t max_nodes = std::ssize(graph.nodes()) + kMaxParts;
-  int round = 0;
-  for (; round < kMaxRounds && std::ssize(graph.nodes()) < max_nodes; ++round) {
-    const split::Footprint footprint(graph, bounds);
-    if (LargestStepBytes(footprint) <= limit) break;
-    const split::Choices choices =
-        split::Choose(footprint, target, limit, max_nodes - std::ssize(graph.nodes()));
+  std::optional<Graph> parts;
+  for (int round = 0; round < kMaxRounds; ++round) {
+    const split::Footprint footprint(parts ? *parts : graph, bounds);
+    const int64_t room = max_nodes - std::ssize(footprint.graph().nodes());
+    if (room <= 0 || LargestStepBytes(footprint) <= limit) break;
+    const split::Choices choices = split::Choose(footprint, target, limit, room);
     if (std::ranges::none_of(choices, [](const auto& choice) { return choice.has_value(); })) break;
-    ASSIGN_OR_RETURN(graph, split::BuildParts(footprint, choices));
+    ASSIGN_OR_RETURN(parts, split::BuildParts(footprint, choices));
   }
-  return round > 0;
+  // Under a hopeless limit, the parts of an output can be more than its step held before.
+  if (!parts || LargestStepBytes(*parts, bounds) > LargestStepBytes(graph, bounds)) return false;
+  graph = *std::move(parts);
+  return true;
 }
 
 }  // namespace thimble

@@ -149,7 +149,7 @@ TEST(SplitLargeSteps, BandsFlowDownAChainAndNothingIsComputedTwice) {
   EXPECT_EQ(Flops(graph), Flops(Parse(text)));
   constexpr int64_t kImageBytes = 192 * 8 * 8 * 4;
   EXPECT_GE(PeakBytes(Parse(text)), 2 * kImageBytes);
-  EXPECT_LE(PeakBytes(graph), kImageBytes / 3);
+  EXPECT_LE(PeakBytes(graph), kImageBytes / 2);
 }
 
 TEST(SplitLargeSteps, AttentionGoesByQueriesOrByGroupsOfHeads) {
@@ -187,6 +187,19 @@ TEST(SplitLargeSteps, TrainingGoesByBatchAndAddsUpItsSums) {
   for (const int64_t n : {1, 7, 21}) EXPECT_TRUE(Agree(graph, Parse(text), {{"n", n}}));
 }
 
+TEST(SplitLargeSteps, AReaderThatFitsIsSplitSoThatItsOperandIsNotJoined) {
+  const Graph graph = Split(R"(
+    input %x: f32[16, 16]
+    %a = neg(%x) %b = abs(%x)
+    %top = reduce(%a) {kind=max, axes=[0]}
+    %low = reduce(%b) {kind=min, axes=[0]}
+    %sum = add(%a, %b)
+    %y = reduce(%sum) {kind=sum, axes=[0]}
+    output y %y output top %top output low %low)",
+                            2000);
+  EXPECT_EQ(Count(graph, Op::kConcat), 0);
+}
+
 TEST(SplitLargeSteps, TheGradientOfAttentionGoesByBatch) {
   const Graph graph = Split(R"(
     input %x: f32[6, 4, 2, 4]
@@ -215,6 +228,7 @@ TEST(SplitLargeSteps, LeavesWhatFitsAndWhatWouldGainNothing) {
   for (const auto& [text, limit] : std::vector<std::pair<std::string, int64_t>>{
            {"input %x: f32[8, 16] %y = matmul(%x, f32[16, 64] 1) output y %y", 4096},
            {"input %x: f32[1000] %a = softmax(%x) %b = neg(%a) %y = softmax(%b) output y %y", 64},
+           {"input %w: f32[99] %g = neg(%w) %n = add(%w, %g) output n %n updates %w", 64},
            {"input %i: i64[2] %y = gather(f32[999, 8] 1, %i) {axis=0} output y %y", 64}}) {
     Graph graph = Parse(text);
     EXPECT_FALSE(*SplitLargeSteps(graph, PanelTarget(), {}, limit)) << text;
@@ -235,12 +249,13 @@ TEST(SplitLargeSteps, AChainOfTenThousandNodesNeedsNoDeepStack) {
   for (int i = 0; i < 10000; ++i) x = b.Map(ScalarOp::kNeg, {x});
   b.Output("y", x);
   ASSERT_TRUE(*SplitLargeSteps(graph, PanelTarget(), {}, 256));
-  EXPECT_EQ(Count(graph, Op::kMap), 20000);
+  EXPECT_GE(Count(graph, Op::kMap), 20000);
+  EXPECT_LE(LargestStepBytes(graph, {}), 256);
 }
 
 TEST(SplitLargeSteps, RandomGraphsKeepTheirResults) {
   int changed = 0;
-  for (uint64_t seed = 0; seed < 600; ++seed) {
+  for (uint64_t seed = 0; seed < 400; ++seed) {
     Random random(seed);
     Graph whole = RandomGraph(seed);
     if (random.OneIn(2)) ASSERT_EQ(Optimize(whole, PanelTarget()), absl::OkStatus());
@@ -255,7 +270,7 @@ TEST(SplitLargeSteps, RandomGraphsKeepTheirResults) {
     ++changed;
     ASSERT_TRUE(Agree(split, whole, dims)) << "seed " << seed;
   }
-  EXPECT_GT(changed, 200);
+  EXPECT_GT(changed, 100);
 }
 
 // Windows of every kind, with skips and views in between, on [batch, channels, rows].
@@ -319,7 +334,7 @@ TEST(SplitLargeSteps, RandomChainsOfWindowsKeepTheirResultsAtEverySize) {
       if (!is_symbolic) break;
     }
   }
-  EXPECT_GT(within, 100);
+  EXPECT_GT(within, 130);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "passes/memory/swap/edit.h"
 #include "passes/memory/swap/levels.h"
 #include "passes/memory/swap/select.h"
+#include "passes/memory/swap/triggers.h"
 
 namespace thimble {
 namespace {
@@ -69,7 +70,7 @@ absl::StatusOr<std::vector<NodeId>> InsertSwaps(Graph& graph, const SwapOptions&
   }
   ASSIGN_OR_RETURN(const OpSet seeds, swapping::SelectSeeds(graph, options));
   ASSIGN_OR_RETURN(const OpSet producers, swapping::SelectProducers(graph, options));
-  const Levels levels(graph, seeds);
+  const Levels levels(swapping::WithLateStepsPinned(graph), seeds);
   log("levels: ", levels.size(), "; first with a gradient op: ", levels.first_gradient_level());
 
   const std::vector<swapping::Swap> swaps =

@@ -138,12 +138,27 @@ TEST(InsertSwaps, AConsumerThatCleaningRemovedHasItsPlaceBeforeCleaning) {
     %b = sin(%a) from ["b" Sin]
     %c = sin(%b) from ["c" Sin]
     %d = sin(%c) from ["d" Sin]
-    %g = cos(%d) role gradient
     %mixed = mul(%c, %a) role gradient
+    %g = cos(%d) role gradient
     %y = mul(%g, %mixed) role gradient
     output y %y)",
                   {.tensors = 1, .trigger = kDirectOrder}),
             "a@c");
+}
+
+TEST(InsertSwaps, ARecomputationGetsItsOperandWhenItRunsAndNotWhenItCould) {
+  EXPECT_EQ(Swaps(R"(
+    input %x: f32[2]
+    %a = tanh(%x) from ["a" Tanh]
+    %b = sin(%a)
+    %c = sin(%b)
+    %g0 = cos(%c) role gradient
+    %g1 = neg(%g0) role gradient from ["g1" Grad]
+    %again = sub(%a, %b) role gradient
+    %y = mul(%g1, %again) role gradient
+    output y %y)",
+                  {.tensors = 1, .trigger = kDirectOrder}),
+            "a@g1");
 }
 
 TEST(InsertSwaps, AnOpThatNothingNeedsIsNoTrigger) {

@@ -17,6 +17,22 @@ std::vector<NodeId> LiveNodes(const Graph& graph) {
   return Ancestors(graph, outputs);
 }
 
+Graph WithLateStepsPinned(Graph graph) {
+  std::vector<bool> follows_gradient(graph.value_count());
+  ValueId last_gradient = kNoValue;
+  for (const NodeId id : LiveNodes(graph)) {
+    Node& node = graph.node(id);
+    const bool follows =
+        std::ranges::any_of(node.inputs, [&](ValueId x) { return follows_gradient[Index(x)]; });
+    const bool is_gradient = node.role == Role::kGradient && IsStep(graph, id);
+    follows_gradient[Index(node.output())] = follows || is_gradient;
+    if (!is_gradient) continue;
+    if (!follows && last_gradient != kNoValue) node.after.push_back(last_gradient);
+    last_gradient = node.output();
+  }
+  return graph;
+}
+
 Triggers::Triggers(const Graph& graph, const Levels& levels, const SwapOptions& options)
     : graph_(graph),
       levels_(levels),

@@ -15,6 +15,11 @@ bool IsStep(const Graph& graph, NodeId id);
 // The nodes that the outputs depend on, in order.
 std::vector<NodeId> LiveNodes(const Graph& graph);
 
+// A gradient step that depends on no other, such as a recomputation, would get a level of the
+// forward pass, however late it stands. In this copy, for levels, it waits for the gradient step
+// before it.
+Graph WithLateStepsPinned(Graph graph);
+
 // A trigger is a live step that stands between the producer and the consumer in the graph's order,
 // so its control edge can close no cycle. Each search gives kNoNode if it finds none.
 class Triggers {
