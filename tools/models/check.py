@@ -1,7 +1,8 @@
 """Runs each exported model through Thimble, and compares every output with PyTorch's.
 
 The error is the largest difference over the largest value. A model with symbolic dimensions runs
-twice: compiled for the sizes of its inputs, and compiled with the symbols kept.
+twice: compiled for the sizes of its inputs, and compiled with the symbols kept. Every step must
+run on the device.
 """
 
 import argparse
@@ -51,7 +52,9 @@ def check(arguments: argparse.Namespace, folder: Path) -> list[float]:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "outputs.npz"
         for flags in [[], symbolic] if symbolic else [[]]:
-            folders.run_thimble(arguments, folder, "--output", output, *flags)
+            report = folders.run_thimble(arguments, folder, "--output", output, "--json", *flags)
+            if steps := json.loads(report).get("host_steps"):
+                raise folders.RunError(f"{len(steps)} steps ran on the host")
             errors.append(largest_error(output, folder / "outputs.npz"))
     return errors
 

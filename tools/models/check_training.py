@@ -99,7 +99,6 @@ def check(arguments: argparse.Namespace, folder: Path, scratch: Path) -> tuple[l
 def main() -> int:
     parser = folders.argument_parser(__doc__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.add_argument("--device", default="cpu", help="as for thimble train")
     arguments = parser.parse_args()
     chosen = folders.select(arguments.directory, arguments.patterns)
     print(f"{'model':20}" + "".join(f"{name:>9}" for name in LIMITS))

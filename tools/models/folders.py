@@ -17,6 +17,7 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("directory", type=Path, help="what export.py wrote")
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'resnet*' or minilm")
     parser.add_argument("--thimble", type=Path, default=ROOT / "bazel-bin/tools/thimble")
+    parser.add_argument("--device", default="cpu", help="such as opencl")
     parser.add_argument("--threads", type=int, default=2)
     return parser
 
@@ -46,4 +47,5 @@ def stdout_of(*command: object) -> str:
 
 def run_thimble(arguments: argparse.Namespace, folder: Path, *flags: object) -> str:
     files = [folder / "model.onnx", "--inputs", folder / "inputs.npz"]
-    return stdout_of(arguments.thimble, "run", *files, "--threads", arguments.threads, *flags)
+    where = ["--device", arguments.device, "--threads", arguments.threads]
+    return stdout_of(arguments.thimble, "run", *files, *where, *flags)

@@ -117,3 +117,18 @@ opencl_test(
         "//third_party:googletest_main",
     ],
 )
+
+SIMULATED = [
+    ":kernels_test",
+    "//backends/opencl/kernels/products:products_test",
+]
+
+# buildifier: disable=native-sh-test
+sh_test(
+    name = "oclgrind_test",
+    timeout = "eternal",
+    srcs = ["oclgrind_test.sh"],
+    args = ["$(rootpath %s)" % test for test in SIMULATED],
+    data = SIMULATED,
+    tags = ["manual"],
+)
