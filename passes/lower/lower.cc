@@ -125,20 +125,6 @@ class Lowering {
     return views_[Index(value)];
   }
 
-  // A broadcast constant that a kernel starts its result from, such as the zeros that gradients are
-  // scattered into, is spread out in the result's own buffer, and not stored at its full size.
-  View ReadOperand(const Node& node, ValueId value, const OperandUse& use) {
-    if (!use.packing.format.empty()) return Weight(value, use.packing);
-    if (!graph_.value(value).is_constant || graph_.producer(value)->op != Op::kBroadcast ||
-        !use.may_overwrite || use.access == Access::kStrided ||
-        graph_.type(value) != graph_.type(node.output())) {
-      return Read(value, use.access);
-    }
-    View filled = NewBuffer(graph_.type(value));
-    AddCopy(&node, Read(value), filled);
-    return filled;
-  }
-
   void AddCopy(const Node* node, View from, View to, bool may_overwrite = false) {
     if (ElementCount(to.type.shape) == 0) return;
     Step step = {.kernel = std::string(kCopyKernel),
@@ -247,7 +233,8 @@ class Lowering {
     std::vector<bool> may_overwrite;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const OperandUse& use = choice.inputs[i];
-      step.inputs.push_back(ReadOperand(node, node.inputs[i], use));
+      step.inputs.push_back(use.packing.format.empty() ? Read(node.inputs[i], use.access)
+                                                       : Weight(node.inputs[i], use.packing));
       may_overwrite.push_back(use.may_overwrite);
     }
     step.outputs = {Define(node.output(), NewBuffer(graph_.type(node.output())))};
