@@ -7,6 +7,7 @@ cc_library(
     srcs = [
         "backward.cc",
         "gradients.cc",
+        "rules_idioms.cc",
         "rules_layers.cc",
         "rules_movement.cc",
         "rules_reductions.cc",
@@ -33,6 +34,7 @@ STAGES = [
     "loss",
     "optimizer",
     "parameters",
+    "pool_first",
     "recompute",
     "schedule_step",
     "step",
@@ -90,6 +92,7 @@ cc_test(
         "loss_test.cc",
         "optimizer_test.cc",
         "parameters_test.cc",
+        "pool_first_test.cc",
         "recompute_test.cc",
         "step_test.cc",
         "testing.cc",

@@ -107,8 +107,7 @@ absl::StatusOr<std::vector<ValueId>> AddGradients(Graph& graph, ValueId y, Value
     const Node& node = graph.node(id);
     b.SetOrigins(node.origins, Role::kGradient);
     const ValueId gradient = b.Take(node.output());
-    if (gradient != kNoValue && !VarianceGradient(b, node, gradient) &&
-        !GuardedSoftmaxGradient(b, node, gradient)) {
+    if (gradient != kNoValue && !IdiomGradient(b, node, gradient)) {
       if (const GradientRule rule = RuleFor(node)) {
         rule(b, node, gradient);
       } else {

@@ -219,6 +219,14 @@ TEST(Gradients, OfAVarianceSkipItsMean) {
   CheckByDifferences(variance("[1]"));
 }
 
+TEST(Gradients, OfAClampReadOnlyItsResult) {
+  const std::string clamp = "input %x: f64[n, 9] %a = max(%x, f64[] -0.25) %y = min(%a, f64[] 0.5)";
+  CheckByDifferences(clamp);
+  EXPECT_EQ(OpsOf(Differentiated(clamp + " output y %y"), Role::kGradient), "map map map map");
+  CheckByDifferences(
+      "input %x: f64[9] input %h: f64[9] %a = max(%x, f64[] -0.25) %y = min(%a, %h)");
+}
+
 TEST(Gradients, NameANodeWithoutARule) {
   Graph graph =
       Parse(R"(input %x: f32[3] %y = norm_grad(%x, %x) {epsilon=0.1} from ["odd" Custom])");

@@ -89,7 +89,7 @@ absl::Status CutOff(const Node& obstacle, const std::string& weight) {
 
 }  // namespace
 
-std::map<std::string, Constant> WeightsOf(const Graph& graph) {
+std::map<std::string, Constant> NamedWeights(const Graph& graph) {
   std::map<std::string, Constant> weights;
   for (const Node& node : graph.nodes()) {
     if (const Constant* weight = WeightOf(node)) weights.emplace(weight->name(), *weight);

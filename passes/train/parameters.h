@@ -11,7 +11,7 @@
 namespace thimble {
 
 // The weights of `graph` by name.
-std::map<std::string, Constant> WeightsOf(const Graph& graph);
+std::map<std::string, Constant> NamedWeights(const Graph& graph);
 
 // The names of the weights that the patterns select and that a gradient reaches from output 0 of
 // the unfused model. It is an error if there are none, or if rounding cuts off a selected tensor.

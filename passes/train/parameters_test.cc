@@ -13,7 +13,7 @@ using ::testing::HasSubstr;
 std::string Chosen(const std::string& text, const std::vector<std::string>& only = {},
                    const std::vector<std::string>& frozen = {}) {
   const TrainableModel model = {Parse(text), {"mean"}};
-  const auto names = ChooseParameters(model, WeightsOf(model.graph), only, frozen);
+  const auto names = ChooseParameters(model, NamedWeights(model.graph), only, frozen);
   return names.ok() ? absl::StrJoin(*names, " ") : std::string(names.status().message());
 }
 

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "absl/log/check.h"
+#include "absl/strings/str_split.h"
 #include "ir/builder.h"
 #include "ir/eval/evaluator.h"
 #include "ir/random.h"
@@ -95,6 +96,17 @@ StepSpec RandomStepSpec(uint64_t seed) {
   spec.accumulates = random.OneIn(3);
   spec.processes = random.Pick({1, 1, 2});
   return spec;
+}
+
+absl::StatusOr<TrainingStep> BuildRandomStep(const TrainableModel& model, StepSpec spec,
+                                             const Target& target) {
+  while (true) {
+    absl::StatusOr<TrainingStep> step = BuildTrainingStep(model, spec, target);
+    const std::vector<std::string> parts =
+        absl::StrSplit(step.status().message(), "has no gradient, so the weight '");
+    if (parts.size() < 2) return step;
+    spec.frozen.push_back(parts[1].substr(0, parts[1].find('\'')));
+  }
 }
 
 std::vector<Tensor> FirstInputs(const TrainingStep& step, uint64_t seed) {

@@ -17,6 +17,10 @@ TrainableModel RandomModel(uint64_t seed, bool in_double);
 // Any optimiser, with or without clipping, accumulation and other processes, for such a model.
 StepSpec RandomStepSpec(uint64_t seed);
 
+// BuildTrainingStep, with each weight frozen that rounding cuts off.
+absl::StatusOr<TrainingStep> BuildRandomStep(const TrainableModel& model, StepSpec spec,
+                                             const Target& target);
+
 // For each input of `step`: random data, a state's initial value, or an ordinary setting.
 std::vector<Tensor> FirstInputs(const TrainingStep& step, uint64_t seed);
 

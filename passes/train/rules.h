@@ -25,6 +25,9 @@ void UnfoldGradient(Backward& b, const Node& node, ValueId dy);
 void FoldGradient(Backward& b, const Node& node, ValueId dy);
 void GatherGradient(Backward& b, const Node& node, ValueId dy);
 
+// `dy` over the number of elements that the mean `node` takes.
+ValueId ShareOfMean(Backward& b, const Node& node, ValueId dy);
+
 // Ops that combine elements.
 void ScatterGradient(Backward& b, const Node& node, ValueId dy);
 void ReduceGradient(Backward& b, const Node& node, ValueId dy);
@@ -39,8 +42,8 @@ void SoftmaxGradient(Backward& b, const Node& node, ValueId dy);
 void NormGradient(Backward& b, const Node& node, ValueId dy);
 void AttentionGradient(Backward& b, const Node& node, ValueId dy);
 
-// These two span several nodes that end in `node`, and say whether they apply.
-bool VarianceGradient(Backward& b, const Node& node, ValueId dy);
-bool GuardedSoftmaxGradient(Backward& b, const Node& node, ValueId dy);
+// The rules for several nodes that end in `node`: a variance, a clamp, and a softmax that is
+// guarded against NaN. Says whether one applied.
+bool IdiomGradient(Backward& b, const Node& node, ValueId dy);
 
 }  // namespace thimble

@@ -3,9 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "passes/match.h"
 #include "passes/train/rules.h"
-#include "passes/views.h"
 
 namespace thimble {
 namespace {
@@ -20,13 +18,6 @@ ValueId WithoutZeros(Backward& b, ValueId x) {
 // The product of all factors but `x`, from that of those that are not 0 and the count of the rest.
 ValueId OtherFactors(Backward& b, ValueId x, ValueId product, ValueId zeros) {
   return b.Where(b.Equal(zeros, CountZeros(b, x)), b.Div(product, WithoutZeros(b, x)));
-}
-
-// `dy` over the number of elements that the mean `node` takes.
-ValueId ShareOfMean(Backward& b, const Node& node, ValueId dy) {
-  const Dim count = ElementCount(Permute(b.shape(node.inputs[0]), node.attributes.GetInts("axes")));
-  const DType wide = WideType(b.dtype(dy));
-  return b.Cast(b.Div(b.Cast(dy, wide), b.Cast(b.DimScalar(count), wide)), b.dtype(dy));
 }
 
 // The sum of each element and those after it.
@@ -48,12 +39,13 @@ ValueId IsLastUpdate(Backward& b, const Node& node, const std::vector<ValueId>& 
   return Reshaped(b, b.Equal(last, turns), aligned);
 }
 
-const Node* MapBehind(const Graph& graph, ValueId x, ScalarOp op) {
-  const Node* node = graph.producer(x);
-  return node != nullptr && ScalarOpOf(*node) == op ? node : nullptr;
-}
-
 }  // namespace
+
+ValueId ShareOfMean(Backward& b, const Node& node, ValueId dy) {
+  const Dim count = ElementCount(Permute(b.shape(node.inputs[0]), node.attributes.GetInts("axes")));
+  const DType wide = WideType(b.dtype(dy));
+  return b.Cast(b.Div(b.Cast(dy, wide), b.Cast(b.DimScalar(count), wide)), b.dtype(dy));
+}
 
 void ScatterGradient(Backward& b, const Node& node, ValueId dy) {
   const ValueId data = node.inputs[0];
@@ -123,47 +115,6 @@ void ScanGradient(Backward& b, const Node& node, ValueId dy) {
 
 void AllReduceGradient(Backward& b, const Node& node, ValueId dy) {
   b.Give(node.inputs[0], b.Emit(Op::kAllReduce, {dy}));
-}
-
-// mean(c * c), where c = x - mean(x). The term that would go through the inner mean is a multiple
-// of sum(c), which is 0, and leaving it out saves a batch norm one sweep.
-bool VarianceGradient(Backward& b, const Node& node, ValueId dy) {
-  const Graph& graph = b.graph();
-  if (node.op != Op::kReduce || node.attributes.GetString("kind") != "mean") return false;
-  const Node* square = MapBehind(graph, node.inputs[0], ScalarOp::kMul);
-  if (square == nullptr || square->inputs[0] != square->inputs[1]) return false;
-  const Node* centered = MapBehind(graph, square->inputs[0], ScalarOp::kSub);
-  if (centered == nullptr) return false;
-  const ValueId x = centered->inputs[0];
-  const Node* mean = graph.producer(centered->inputs[1]);
-  if (mean == nullptr || mean->op != Op::kReduce || mean->inputs[0] != x ||
-      mean->attributes != node.attributes) {
-    return false;
-  }
-  b.Give(x, b.Mul(centered->output(), b.Times(ShareOfMean(b, node, dy), 2)));
-  return true;
-}
-
-// select(is_nan(p), 0, p), where p = softmax(x), as exporters guard rows that are masked
-// throughout. Such a row gets no gradient, where p itself would give it NaN.
-bool GuardedSoftmaxGradient(Backward& b, const Node& node, ValueId dy) {
-  const Graph& graph = b.graph();
-  if (ScalarOpOf(node) != ScalarOp::kSelect || b.Wants(node.inputs[1])) return false;
-  const Node* test = MapBehind(graph, node.inputs[0], ScalarOp::kIsNan);
-  const Node* softmax = graph.producer(node.inputs[2]);
-  if (test == nullptr || softmax == nullptr || softmax->op != Op::kSoftmax ||
-      test->inputs[0] != softmax->output() || b.type(node.output()) != b.type(softmax->output())) {
-    return false;
-  }
-  const Node* fill = graph.producer(SourceOf(graph, node.inputs[1]));
-  if (fill == nullptr || fill->op != Op::kConstant) return false;
-  const Constant& value = fill->attributes.GetConstant("value");
-  if (!value.is_literal() || ElementCount(value.shape()) != 1 ||
-      value.Load()->GetAsDouble(0) != 0) {
-    return false;
-  }
-  SoftmaxGradient(b, {.op = Op::kSoftmax, .inputs = softmax->inputs, .outputs = node.outputs}, dy);
-  return true;
 }
 
 }  // namespace thimble

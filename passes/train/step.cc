@@ -16,6 +16,7 @@
 #include "passes/train/loss.h"
 #include "passes/train/optimizer.h"
 #include "passes/train/parameters.h"
+#include "passes/train/pool_first.h"
 #include "passes/train/recompute.h"
 #include "passes/train/schedule_step.h"
 
@@ -54,7 +55,8 @@ absl::Status KeepScoredOutput(TrainableModel& model, const LossSpec& loss) {
 absl::Status OptimizeForward(Graph& graph, const Target& target) {
   std::vector<std::string> passes = DefaultPipeline();
   passes.erase(std::ranges::find(passes, "legalize"), passes.end());
-  return RunPasses(graph, target, passes);
+  RETURN_IF_ERROR(RunPasses(graph, target, passes));
+  return PoolBeforeRelu(graph).status();
 }
 
 // Gives the update role to the nodes that only the statistics need.
@@ -124,7 +126,7 @@ absl::Status AddStateUpdates(Graph& graph, const std::vector<std::string>& train
 absl::StatusOr<TrainingStep> BuildTrainingStep(TrainableModel model, const StepSpec& spec,
                                                const Target& target) {
   RETURN_IF_ERROR(CheckOptimizer(spec.optimizer));
-  const std::map<std::string, Constant> weights = WeightsOf(model.graph);
+  const std::map<std::string, Constant> weights = NamedWeights(model.graph);
   RETURN_IF_ERROR(KeepScoredOutput(model, spec.loss));
   RETURN_IF_ERROR(RunPasses(model.graph, target, {"dead-code", "unfuse"}));
   ASSIGN_OR_RETURN(const std::vector<std::string> trained,
@@ -162,7 +164,7 @@ absl::StatusOr<TrainingStep> BuildTrainingStep(TrainableModel model, const StepS
 absl::StatusOr<Graph> BuildEvaluation(TrainableModel model, const Signature& step,
                                       const LossSpec& loss, const Target& target) {
   RETURN_IF_ERROR(KeepScoredOutput(model, loss));
-  const std::map<std::string, Constant> weights = WeightsOf(model.graph);
+  const std::map<std::string, Constant> weights = NamedWeights(model.graph);
   std::map<std::string, std::string> inputs;
   for (const auto& [input, type] : step.inputs) {
     for (const std::string_view prefix : {kParameterPrefix, kStatisticPrefix}) {

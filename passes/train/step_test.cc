@@ -45,8 +45,7 @@ TEST(Step, DescendsAsFiniteDifferencesSayOnRandomModels) {
     for (int op = 0; seed % 4 == 0 && op < kOpCount; ++op)
       target.declined.insert(static_cast<Op>(op));
     const auto built =
-        BuildTrainingStep(model, {.loss = {.kind = LossSpec::Kind::kModelOutput}}, target);
-    if (built.status().message().ends_with("freeze the weights before it")) continue;
+        BuildRandomStep(model, {.loss = {.kind = LossSpec::Kind::kModelOutput}}, target);
     ASSERT_EQ(built.status(), absl::OkStatus()) << "seed " << seed << "\n"
                                                 << PrintGraph(model.graph);
 

@@ -74,13 +74,14 @@ cc_test(
     ],
 )
 
-cc_test(
-    name = "state_test",
-    size = "small",
-    srcs = ["state_test.cc"],
+cc_library(
+    name = "state_checks",
+    testonly = True,
+    srcs = ["state_checks.cc"],
+    hdrs = ["state_checks.h"],
     deps = [
+        "//backends:device",
         "//backends:executor",
-        "//backends/cpu",
         "//ir:builder",
         "//ir:random",
         "//ir/eval",
@@ -90,12 +91,24 @@ cc_test(
         "//passes/lower",
         "//passes/train",
         "//passes/train:random_model",
+        "//third_party:googletest",
+    ],
+)
+
+cc_test(
+    name = "state_test",
+    size = "small",
+    srcs = ["state_test.cc"],
+    deps = [
+        ":state_checks",
+        "//backends/cpu",
         "//third_party:googletest_main",
     ],
 )
 
 OPENCL_DEPS = [
     ":device_checks",
+    ":state_checks",
     "//:opencl",
     "//third_party:googletest_main",
 ]

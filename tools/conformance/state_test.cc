@@ -1,118 +1,18 @@
-// Plans that write state in place, run several times on the CPU and compared with the evaluator.
-#include <algorithm>
-#include <memory>
-#include <utility>
-#include <vector>
-
 #include "backends/cpu/cpu_device.h"
-#include "backends/executor.h"
 #include "gtest/gtest.h"
-#include "ir/builder.h"
-#include "ir/eval/evaluator.h"
-#include "ir/random.h"
-#include "ir/testing/tensors.h"
-#include "ir/text/text.h"
-#include "passes/lower/lower.h"
-#include "passes/lower/pack_weights.h"
-#include "passes/pipeline.h"
-#include "passes/train/random_model.h"
-#include "passes/train/step.h"
+#include "tools/conformance/state_checks.h"
 
 namespace thimble {
 namespace {
 
-const Device& Cpu() {
-  static const Device* const device = OpenCpuDevice()->release();
-  return *device;
+TEST(State, OfRandomGraphsFollowsTheEvaluatorOnTheCpu) {
+  const auto device = OpenCpuDevice().value();
+  for (int seed = 0; seed < 500; ++seed) CheckRandomState(*device, seed);
 }
 
-// Runs the plan of `compiled` three times. Each run starts from the state that the one before left,
-// and must give what `reference` does from there.
-void CheckRuns(const Graph& reference, const Graph& compiled, std::vector<Tensor> inputs,
-               int threads) {
-  absl::StatusOr<Plan> plan = Lower(compiled, Cpu().target());
-  ASSERT_EQ(plan.status(), absl::OkStatus());
-  Program program = {.plan = *std::move(plan), .account = std::make_shared<MemoryAccount>()};
-  const auto weights = *HostBlock::Allocate(program.plan.weight_bytes, program.account);
-  ASSERT_EQ(PackWeights(program.plan, Cpu().target(), weights->data()), absl::OkStatus());
-  program.weights = {weights, weights->data()};
-  const auto executor =
-      Executor::Create(std::make_shared<const Program>(std::move(program)), Cpu(), threads);
-  ASSERT_EQ(executor.status(), absl::OkStatus());
-  for (int run = 0; run < 3; ++run) {
-    std::vector<Tensor> expected = *Evaluate(reference, inputs);
-    for (Tensor& tensor : expected) tensor = tensor.Clone();
-    const auto outputs = (*executor)->Run(inputs);
-    ASSERT_EQ(outputs.status(), absl::OkStatus());
-    std::vector<Tensor> actual(outputs->begin(), outputs->end());
-    for (const auto& [input, output] : reference.state) actual[output] = inputs[input];
-    for (size_t i = 0; i < actual.size(); ++i) {
-      // A gradient that is 0 but for rounding has no scale of its own.
-      const auto padded = [](const Tensor& x) {
-        std::vector<double> numbers = {1};
-        for (int64_t j = 0; j < x.size(); ++j) numbers.push_back(x.GetAsDouble(j));
-        return Tensor::Of<double>({std::ssize(numbers)}, numbers);
-      };
-      ASSERT_TRUE(AllClose(padded(actual[i]), padded(expected[i]), 1e-3))
-          << reference.outputs[i].name << " in run " << run << " of\n"
-          << PrintGraph(compiled);
-    }
-  }
-}
-
-// Square matrices that are read and replaced in any order, through views or not.
-Graph RandomStatefulGraph(uint64_t seed) {
-  Random random(seed);
-  Graph graph;
-  Builder b(graph);
-  const int states = static_cast<int>(random.Int(1, 4));
-  std::vector<ValueId> values;
-  for (int i = 0; i <= states; ++i) {
-    values.push_back(b.Input("x" + std::to_string(i), {DType::kF32, {4, 4}}));
-  }
-  values.push_back(b.Broadcast(b.Scalar(DType::kF32, 0.5), {4, 4}));
-  for (int64_t steps = random.Int(0, 8); steps > 0; --steps) {
-    const ValueId x = random.Pick(values);
-    const ValueId y = random.Pick(values);
-    const ValueId halves = b.Concat({b.SliceAxis(x, 0, 2, 2), b.SliceAxis(y, 0, 1, 2, -1)}, 0);
-    const ValueId rows = b.Literal(Tensor::Of<int64_t>({4}, {3, 0, 3, 1}));
-    values.push_back(random.Pick(
-        {b.Map(ScalarOp::kSin, {b.Sub(x, y)}), b.Map(ScalarOp::kTanh, {b.MatMul(x, y)}),
-         b.Transpose(x, {1, 0}), halves, b.Scatter(x, y, {rows}, 0, "replace"), b.Softmax(x, 1),
-         b.Broadcast(b.Reduce("mean", x, {0}), {4, 4}), b.Emit(Op::kAllReduce, {x})}));
-  }
-  for (int i = 0; i <= states; ++i) {
-    b.Output("y" + std::to_string(i), random.Pick(values));
-    if (i < states) graph.state.push_back({i, i});
-  }
-  return graph;
-}
-
-TEST(State, OfRandomGraphsFollowsTheEvaluator) {
-  for (uint64_t seed = 0; seed < 500; ++seed) {
-    SCOPED_TRACE(seed);
-    const Graph graph = RandomStatefulGraph(seed);
-    Graph compiled = graph;
-    ASSERT_EQ(seed % 2 == 0 ? Optimize(compiled, Cpu().target())
-                            : RunPasses(compiled, Cpu().target(), {"dead-code"}),
-              absl::OkStatus());
-    ASSERT_NO_FATAL_FAILURE(CheckRuns(graph, compiled, RandomInputs(graph, seed), 1));
-  }
-}
-
-TEST(State, OfRandomTrainingStepsFollowsTheEvaluator) {
-  constexpr int kSeeds = 120;
-  int checked = 0;
-  for (int seed = 0; seed < kSeeds; ++seed) {
-    SCOPED_TRACE(seed);
-    const auto step = BuildTrainingStep(RandomModel(seed, /*in_double=*/false),
-                                        RandomStepSpec(seed), Cpu().target());
-    if (step.status().message().ends_with("freeze the weights before it")) continue;
-    ASSERT_EQ(step.status(), absl::OkStatus());
-    CheckRuns(step->graph, step->graph, FirstInputs(*step, seed), 1 + seed % 3);
-    ++checked;
-  }
-  EXPECT_GT(checked, kSeeds * 9 / 10);
+TEST(State, OfRandomTrainingStepsFollowsTheEvaluatorOnTheCpu) {
+  const auto device = OpenCpuDevice().value();
+  for (int seed = 0; seed < 120; ++seed) CheckRandomTrainingStep(*device, seed);
 }
 
 }  // namespace
