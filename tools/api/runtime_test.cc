@@ -6,7 +6,6 @@
 
 #include "gmock/gmock.h"
 #include "ir/eval/evaluator.h"
-#include "ir/testing/random_graph.h"
 #include "ir/testing/tensors.h"
 #include "thimble/builder.h"
 #include "thimble/compiler.h"
@@ -196,30 +195,6 @@ TEST_F(RunnerTest, RefusesBadOptions) {
               HasSubstr("threads"));
   EXPECT_THAT(OpenDevice("abacus").status().message(), HasSubstr("no device 'abacus'"));
   EXPECT_TRUE(OpenDevice(ListDevices().at(0).name).ok());
-}
-
-TEST(RandomGraphs, AgreeWithTheEvaluatorWithSymbolicAndWithFixedSizes) {
-  for (int seed = 0; seed < 400; ++seed) {
-    SCOPED_TRACE(testing::Message() << "seed " << seed);
-    const Graph graph = RandomGraph(seed);
-    const Model model = Model::FromGraph(graph).value();
-    const std::vector<Tensor> first = RandomInputs(graph, seed);
-    const DimValues dims = BindSymbols(graph.signature(), first).value();
-    for (const bool fixed : {false, true}) {
-      if (fixed && dims.empty()) continue;
-      const auto executable = Compile(model, {.dims = fixed ? dims : DimValues{}});
-      ASSERT_EQ(executable.status(), absl::OkStatus());
-      auto runner = Runner::Create(*executable, {.threads = 1 + seed % 3});
-      ASSERT_EQ(runner.status(), absl::OkStatus());
-      // The second run finds the first one's values in its memory.
-      for (const auto& inputs :
-           {first, RandomInputs(graph, seed + 1, fixed ? dims : DimValues{})}) {
-        const auto outputs = runner->Run(inputs);
-        ASSERT_EQ(outputs.status(), absl::OkStatus());
-        EXPECT_TRUE(AllClose(*outputs, Evaluate(graph, inputs).value(), 1e-4));
-      }
-    }
-  }
 }
 
 }  // namespace

@@ -1,19 +1,15 @@
 #include "gtest/gtest.h"
-#include "ir/status.h"
-#include "thimble/compiler.h"
-#include "tools/conformance/suite.h"
+#include "tools/conformance/device_checks.h"
 
 namespace thimble {
 namespace {
 
-absl::StatusOr<std::vector<Tensor>> RunInSession(const std::string& path,
-                                                 absl::Span<const Tensor> inputs) {
-  ASSIGN_OR_RETURN(const Model model, Model::Load(path));
-  ASSIGN_OR_RETURN(const Session session, Session::Create(model, {.threads = 2}));
-  return session.Run(inputs);
-}
+TEST(Conformance, OptimisedOnTheCpu) { CheckConformance(OpenDevice("cpu").value()); }
 
-TEST(Conformance, OptimisedOnTheCpu) { RunConformanceSuite(RunInSession); }
+TEST(RandomGraphs, AgreeWithTheEvaluatorOnTheCpu) {
+  const std::shared_ptr<const Device> device = OpenDevice("cpu").value();
+  for (int seed = 0; seed < kRandomGraphs; ++seed) CheckRandomGraph(device, seed);
+}
 
 }  // namespace
 }  // namespace thimble

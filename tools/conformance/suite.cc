@@ -102,7 +102,7 @@ std::set<std::string> CaseNames(const fs::path& root) {
 
 }  // namespace
 
-void RunConformanceSuite(const ModelRunner& run) {
+void RunConformanceSuite(const ModelRunner& run, Part part) {
   const absl::StatusOr<std::string> location = ReadFileNamedBy("ONNX_TESTDATA_LOCATION");
   const absl::StatusOr<std::string> list = ReadFileNamedBy("UNSUPPORTED_LIST");
   ASSERT_TRUE(location.ok()) << location.status();
@@ -118,7 +118,10 @@ void RunConformanceSuite(const ModelRunner& run) {
     EXPECT_TRUE(cases.contains(std::string(line))) << line << " is listed, but is no test";
   }
   int passed = 0;
-  for (const std::string& name : cases) {
+  int tried = 0;
+  for (int position = 0; const std::string& name : cases) {
+    if (position++ % part.count != part.index) continue;
+    ++tried;
     const absl::Status status = RunCase(root / name, run);
     passed += static_cast<int>(status.ok());
     if (!listed.contains(name)) {
@@ -129,7 +132,7 @@ void RunConformanceSuite(const ModelRunner& run) {
       ADD_FAILURE() << name << " must be refused as unsupported, but gives: " << Text(status);
     }
   }
-  std::cout << passed << " of " << cases.size() << " cases pass\n";
+  std::cout << passed << " of " << tried << " cases pass\n";
 }
 
 }  // namespace thimble
