@@ -137,6 +137,29 @@ TEST(Map, FloatFunctionsAreAccurateOverTheirWholeRange) {
   }
 }
 
+// A backend may keep its vector code for tensors that are long enough.
+TEST(Map, FunctionsAgreeOnEdgeValuesInALongRow) {
+  for (const DType dtype : {DType::kF32, DType::kBool, DType::kU32}) {
+    const Tensor values = EdgeValues(dtype);
+    const Tensor row =
+        EvaluateOp(Op::kConcat, {{"axis", int64_t{0}}}, std::vector(32, values)).value();
+    for (const DType to : {DType::kF32, DType::kBool}) {
+      EXPECT_TRUE(EachElementAgrees(ScalarProgram::Of(ScalarOp::kCast, to), {row}, 0, 0));
+    }
+    for (int i = 1; i < kScalarOpCount; ++i) {
+      const auto op = static_cast<ScalarOp>(i);
+      const std::optional<DType> result = ResultType(op, std::vector(Arity(op), dtype));
+      if (!result || op == ScalarOp::kSelect) continue;
+      std::vector<Tensor> inputs = {row.Reshaped({1, row.size()}),
+                                    values.Reshaped({values.size(), 1})};
+      if (Arity(op) == 2) std::swap(inputs[0], inputs[1]);
+      inputs.resize(Arity(op));
+      EXPECT_TRUE(
+          EachElementAgrees(ScalarProgram::Of(op, *result), inputs, 1e-5, AbsoluteTolerance(op)));
+    }
+  }
+}
+
 TEST(Map, EveryCastIsExact) {
   for (const DType from : AllTypes()) {
     for (const DType to : AllTypes()) {

@@ -111,10 +111,8 @@ void PlanScatter(Planner& planner) {
   if (count == 0) return;
 
   const Entries unsorted(planner, {count});
-  Array dense = result;
-  dense.strides = DenseStrides(result.shape);
   LaunchBuilder keys(planner, "scatter_keys");
-  AddIndices(planner, keys, indices, dense);
+  AddIndices(planner, keys, indices, result);
   keys.Add(unsorted.keys);
   keys.Add(unsorted.positions);
   keys.Add(updates);

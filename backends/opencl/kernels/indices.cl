@@ -15,13 +15,13 @@ INLINE bool follow(long index, uint size, uint stride, uint* offset) {
   return index >= -(long)size && index < size;
 }
 
-#define FOLLOW_INDEX(k)                                                        \
+#define FOLLOW_INDEX(k)                                                       \
   is_valid &= follow(*AT(long, index##k, at.of[k + 1]), indexed.axes[k].size, \
                      indexed.axes[k].stride, &offset);
 
 // Declares `offset`, which is stream 0 of `at` moved by the indices, and `is_valid`.
-#define FOLLOW_INDICES()    \
-  uint offset = at.of[0];   \
-  bool is_valid = true;     \
-  EACH_INDEX(FOLLOW_INDEX)  \
+#define FOLLOW_INDICES()   \
+  uint offset = at.of[0];  \
+  bool is_valid = true;    \
+  EACH_INDEX(FOLLOW_INDEX) \
   if (!is_valid) atomic_or(ELEMENTS(int, fault), 1)

@@ -56,13 +56,12 @@ bool NeedsDoubles(const Planner& planner) {
 }
 
 bool IsCountable(const Operand& operand) {
-  const int64_t count = ElementCount(operand.shape);
-  if (count > kLimit) return false;
+  if (ElementCount(operand.shape) > kLimit) return false;
   int64_t span = 0;
   for (int i = 0; i < operand.rank(); ++i) {
     if (operand.shape[i] > kLimit) return false;
     // A view lies inside its buffer, so this cannot overflow.
-    if (count > 0) span += (operand.shape[i] - 1) * std::abs(operand.strides[i]);
+    span += (operand.shape[i] - 1) * std::abs(operand.strides[i]);
   }
   return span <= kLimit;
 }

@@ -31,7 +31,8 @@ void AddMap(Planner& planner, const ScalarProgram& program, absl::Span<const Arr
 
 // Returns false, and adds nothing, unless the two are dense along different axes that are long.
 bool AddTranspose(Planner& planner, const Array& from, const Array& to) {
-  std::vector<Layout::Axis> axes = Layout(2, AxesOf(to.shape, {from, to})).axes();
+  const Layout elements(2, AxesOf(to.shape, {from, to}));
+  const std::vector<Layout::Axis>& axes = elements.axes();
   const auto dense_axis = [&](int stream) {
     return std::ranges::find_if(axes, [&](const Layout::Axis& axis) {
       return axis.strides[stream] == 1 && axis.size >= kSide / 2;
@@ -39,16 +40,18 @@ bool AddTranspose(Planner& planner, const Array& from, const Array& to) {
   };
   const auto columns = dense_axis(0);
   const auto rows = dense_axis(1);
-  if (columns == axes.end() || rows == axes.end() || rows->strides[0] == 1 || columns == rows) {
+  if (columns == axes.end() || rows == axes.end() || rows->strides[0] == 1 ||
+      ByteSize(to.dtype, kSide * (kSide + 1)) > planner.device().local_memory_bytes) {
     return false;
   }
-  const Layout::Axis row = *rows;
-  const Layout::Axis column = *columns;
-  const int64_t square_bytes = ByteSize(to.dtype, kSide * (kSide + 1));
-  if (square_bytes > planner.device().local_memory_bytes) return false;
-  *rows = {CeilDivide(row.size, kSide), {row.strides[0] * kSide, kSide, kSide, 0}};
-  *columns = {CeilDivide(column.size, kSide), {kSide, column.strides[1] * kSide, 0, kSide}};
-  const Layout tiles(4, axes);
+  const int64_t row_stride = rows->strides[0];
+  const int64_t column_stride = columns->strides[1];
+  std::vector<Layout::Axis> squares = axes;
+  squares[rows - axes.begin()] = {CeilDivide(rows->size, kSide),
+                                  {row_stride * kSide, kSide, kSide, 0}};
+  squares[columns - axes.begin()] = {CeilDivide(columns->size, kSide),
+                                     {kSide, column_stride * kSide, 0, kSide}};
+  const Layout tiles(4, squares);
 
   LaunchBuilder launch(planner, "transpose");
   launch.SetGroupItems(planner.cooperating_items());
@@ -57,9 +60,7 @@ bool AddTranspose(Planner& planner, const Array& from, const Array& to) {
   launch.Add(from);
   launch.Add(to);
   launch.Add(tiles);
-  for (const int64_t n : {row.size, column.size, row.strides[0], column.strides[1]}) {
-    launch.AddUint(n);
-  }
+  for (const int64_t n : {rows->size, columns->size, row_stride, column_stride}) launch.AddUint(n);
   launch.RunGroups(tiles.count());
   return true;
 }

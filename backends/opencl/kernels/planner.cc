@@ -22,6 +22,16 @@ constexpr int64_t kLeastForVectors = 1024;
 
 int64_t PowerOfTwoAbove(int64_t n) { return std::bit_ceil(static_cast<uint64_t>(n)); }
 
+// A stride that is never followed may be any number.
+Array ArrayOf(const Operand& operand, size_t index) {
+  Array array = {operand, {.index = static_cast<int>(index)}};
+  const bool is_empty = ElementCount(array.shape) == 0;
+  for (int i = 0; i < array.rank(); ++i) {
+    if (is_empty || array.shape[i] == 1) array.strides[i] = 0;
+  }
+  return array;
+}
+
 }  // namespace
 
 Array Array::AsBits() const {
@@ -58,10 +68,8 @@ Ints BroadcastShape(absl::Span<const Array> operands) {
 Planner::Planner(const KernelCall& call, const DeviceTraits& device)
     : attributes_(&call.attributes),
       device_(&device),
-      result_{call.outputs[0], {.index = static_cast<int>(call.inputs.size())}} {
-  for (const Operand& input : call.inputs) {
-    inputs_.push_back({input, {.index = static_cast<int>(inputs_.size())}});
-  }
+      result_(ArrayOf(call.outputs[0], call.inputs.size())) {
+  for (const Operand& input : call.inputs) inputs_.push_back(ArrayOf(input, inputs_.size()));
 }
 
 absl::Span<const Array> Planner::epilogue_operands() const {

@@ -9,8 +9,8 @@ DEFINE_TEAM_FOLD(fold_team, Value, combine)
 DEFINE_LANE_FOLD(fold_lanes, ELEMENT, combine_lanes)
 #endif
 
-KERNEL reduce(OPERANDS MEMORY(result), Layout kept, Layout reduced, Team team, uint groups_per_share,
-              uint share_length, uint divisor) {
+KERNEL reduce(OPERANDS MEMORY(result), Layout kept, Layout reduced, Team team,
+              uint groups_per_share, uint share_length, uint divisor) {
   local Value slots[ITEMS];
   const uint share = get_group_id(0) / groups_per_share;
   const Member me = join(team, get_group_id(0) % groups_per_share);

@@ -20,7 +20,7 @@ DEFINE_TEAM_FOLD(sum_team, float, SUM_OF)
 #define WRITE(value) STORE(AT(float, result, (me.task * columns.count + i) * WIDTH), value)
 
 // Declares `name` as the sum of `term` over the row.
-#define ROW_SUM(name, term)                                                               \
-  Value name##_part = 0.0f;                                                               \
+#define ROW_SUM(name, term)                                                                \
+  Value name##_part = 0.0f;                                                                \
   ACCUMULATE(name##_part, Value, SUM_OF, (Value)(0.0f), me.rank, end, SIZE_OF(team), term) \
   const float name = sum_team(slots, team, me, sum_lanes(name##_part))

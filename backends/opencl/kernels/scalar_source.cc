@@ -53,7 +53,7 @@ std::string FloatPattern(ScalarOp op) {
 std::string Wrapped(std::string_view bits) { return absl::StrCat("as_$T(($U)(", bits, "))"); }
 
 std::string IntegerPattern(ScalarOp op, bool is_signed) {
-  const std::string negated = Wrapped("-($W)$a");
+  std::string negated = Wrapped("-($W)$a");
   const std::string power = Wrapped("scalar_power($a, $b)");
   switch (op) {
       // clang-format off

@@ -32,7 +32,9 @@ KERNEL scan(MEMORY(x), MEMORY(result), MEMORY(totals), Layout segments, Team tea
       if (start == bundle) value = combine(running, value);
       running = combine(running, prefixes[slot_of(team, me, min(start + FAN, SIZE_OF(team)) - 1)]);
     }
-    if (i < count && !only_totals) *AT(ELEMENT, result, at.of[0] + i * stride) = combine(before, value);
+    if (i < count && !only_totals) {
+      *AT(ELEMENT, result, at.of[0] + i * stride) = combine(before, value);
+    }
     first += SIZE_OF(team);
   } while (first < segment_length);
   if (has_task && only_totals && me.rank == 0) *AT(ELEMENT, totals, at.of[1]) = running;

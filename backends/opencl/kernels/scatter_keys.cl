@@ -1,4 +1,4 @@
-// The key of an update is the offset that it goes to, or ULONG_MAX if there is none. See indices.cl.
+// The key of an update is the offset that it goes to, or else ULONG_MAX. See indices.cl.
 
 KERNEL scatter_keys(INDICES MEMORY(keys), MEMORY(positions), Layout updates) {
   const uint update = get_global_id(0);

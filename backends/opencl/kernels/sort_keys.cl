@@ -1,6 +1,6 @@
-// Turns the bits of each element into a key, whose unsigned order is the order wanted. `sign` is the
-// sign bit if the type has one, and `infinity` the bits of that value if the type has it. The keys
-// are then xored with `flip`.
+// Turns the bits of each element into a key, whose unsigned order is the order wanted. `sign` is
+// the sign bit if the type has one, and `infinity` the bits of that value if the type has it. The
+// keys are then xored with `flip`.
 
 // `elements` gives an item its offset in x, and its position in its line.
 KERNEL sort_keys(MEMORY(x), MEMORY(keys), MEMORY(positions), Layout elements, ulong sign,
@@ -13,7 +13,8 @@ KERNEL sort_keys(MEMORY(x), MEMORY(keys), MEMORY(positions), Layout elements, ul
   ulong key = bits ^ sign;
   if (infinity != 0) {
     // Both zeros get one key, and so does every NaN.
-    key = magnitude > infinity ? ULONG_MAX : bits == magnitude ? sign + magnitude : sign - magnitude;
+    key = bits == magnitude ? sign + magnitude : sign - magnitude;
+    if (magnitude > infinity) key = ULONG_MAX;
   }
   ELEMENTS(ulong, keys)[element] = key ^ flip;
   ELEMENTS(int, positions)[element] = at.of[1];

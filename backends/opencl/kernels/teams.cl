@@ -32,22 +32,22 @@ INLINE uint slot_of(Team team, Member me, uint rank) {
 
 // Defines `Type name(local Type* slots, Team, Member, Type value)`, which gives each member the
 // values of all, combined in a fixed order. `slots` has room for ITEMS.
-#define DEFINE_TEAM_FOLD(name, Type, combine)                                     \
-  INLINE Type name(local Type* slots, Team team, Member me, Type value) {         \
-    if (ITEMS == 1) return value;                                                 \
-    slots[get_local_id(0)] = value;                                               \
-    SYNC();                                                                       \
+#define DEFINE_TEAM_FOLD(name, Type, combine)                                         \
+  INLINE Type name(local Type* slots, Team team, Member me, Type value) {             \
+    if (ITEMS == 1) return value;                                                     \
+    slots[get_local_id(0)] = value;                                                   \
+    SYNC();                                                                           \
     for (uint rank = me.rank + FAN; me.rank < FAN && rank < team.size; rank += FAN) { \
-      value = combine(value, slots[slot_of(team, me, rank)]);                     \
-    }                                                                             \
-    if (me.rank < FAN) slots[get_local_id(0)] = value;                            \
-    SYNC();                                                                       \
-    value = slots[slot_of(team, me, 0)];                                          \
-    UNROLL for (uint rank = 1; rank < FAN; ++rank) {                              \
-      if (rank < team.size) value = combine(value, slots[slot_of(team, me, rank)]); \
-    }                                                                             \
-    SYNC();                                                                       \
-    return value;                                                                 \
+      value = combine(value, slots[slot_of(team, me, rank)]);                         \
+    }                                                                                 \
+    if (me.rank < FAN) slots[get_local_id(0)] = value;                                \
+    SYNC();                                                                           \
+    value = slots[slot_of(team, me, 0)];                                              \
+    UNROLL for (uint rank = 1; rank < FAN; ++rank) {                                  \
+      if (rank < team.size) value = combine(value, slots[slot_of(team, me, rank)]);   \
+    }                                                                                 \
+    SYNC();                                                                           \
+    return value;                                                                     \
   }
 
 // Combines `term`, an expression in `i`, into `total` for i = begin, begin + step... below `end`.
@@ -61,11 +61,11 @@ INLINE uint slot_of(Team team, Member me, uint rank) {
   }
 
 // Defines `Type name(VECTOR(Type))`, which combines the lanes.
-#define DEFINE_LANE_FOLD(name, Type, combine)                            \
-  INLINE Type name(VECTOR(Type) vector) {                                \
-    Type lanes[WIDTH];                                                   \
-    STORE(lanes, vector);                                                \
-    Type total = lanes[0];                                               \
-    for (int i = 1; i < WIDTH; ++i) total = combine(total, lanes[i]);    \
-    return total;                                                        \
+#define DEFINE_LANE_FOLD(name, Type, combine)                         \
+  INLINE Type name(VECTOR(Type) value) {                              \
+    Type lanes[WIDTH];                                                \
+    STORE(lanes, value);                                              \
+    Type total = lanes[0];                                            \
+    for (int i = 1; i < WIDTH; ++i) total = combine(total, lanes[i]); \
+    return total;                                                     \
   }

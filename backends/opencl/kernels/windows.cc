@@ -55,7 +55,7 @@ void AddPool(Planner& planner, const Array& result, bool finds_winner) {
   std::vector<uint32_t> sizes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int i = axis - static_cast<int>(windows.first);
-    const int64_t stride = x.shape[axis] == 1 ? 0 : x.strides[axis];
+    const int64_t stride = x.strides[axis];
     Ints own(1 + windows.rank());
     own[0] = stride;
     if (i >= 0 && i < windows.rank()) {
