@@ -56,6 +56,7 @@ cc_library(
         "//backends/cpu",
         "//ir:status",
         "//ir:tensor",
+        "//ir/io:byte_count",
         "//ir/io:file",
         "//third_party:abseil",
         "//third_party:yaml",

@@ -136,6 +136,7 @@ absl::StatusOr<BenchJob> PrepareJob(const BenchTest& test, int64_t batch,
   const Model& model = *loaded;
   for (const ModelPort& port : model.inputs()) job.input_names.push_back(port.name);
   for (const ModelPort& port : model.outputs()) job.output_names.push_back(port.name);
+  if (test.train) return job;
   if (batch > 0) RETURN_IF_ERROR(FixBatch(model.inputs(), batch, job.dims));
   InputRequest request = {
       .random = test.inputs.empty(), .seed = static_cast<uint64_t>(test.seed), .dims = job.dims};
@@ -191,7 +192,8 @@ absl::StatusOr<AnswerVerdict> JudgeAnswer(const BenchTest& test, const std::stri
   } else {
     if (!fs::exists(reference, error)) {
       verdict = CompareWithOthers(test, file);
-      if (verdict.ok()) return verdict;
+      // The evaluator does not train. The file stays, so that the other side fails too.
+      if (verdict.ok() || test.train) return verdict;
       BenchNote(absl::StrCat(test.label, ": the outputs differ; asking the reference evaluator"));
       if (const absl::Status status = WriteReference(test.model, inputs, reference); !status.ok()) {
         // The file stays, so that the other side fails too.

@@ -129,6 +129,36 @@ tests:
   EXPECT_FALSE(fs::exists(folder_ / "ws/test_tracker.yaml"));
 }
 
+TEST_F(BenchCommandTest, ComparesTrainingByItsFirstLosses) {
+  Write("m.onnx", OnnxModelBytes("g (float[batch, 2] x) => (float[batch, 2] y) "
+                                 "<float[2] w = {0, 0}> { y = Mul(x, w) }"));
+  ASSERT_TRUE(WriteNpz(folder_ / "data.npz", {{"x", Tensor::Of<float>({1, 2}, {1, 1})},
+                                              {"t", Tensor::Of<int64_t>({1}, {0})}})
+                  .ok());
+  // The first step takes the weights to 0.5 and -0.5, and the loss from ln(2) to ln(1 + 1/e).
+  const auto other = [&](std::string_view second_loss) {
+    Script("other.sh", R"(test "$THIMBLE_BENCH_STEPS $THIMBLE_BENCH_LR" = "2 1")",
+           absl::StrCat(R"(echo '{"baseline_rss_bytes": 4096, "step_ms": [9, 2], )",
+                        R"("losses": [0.693147, )", second_loss, "]}'"));
+  };
+  Write("c.yaml", R"(
+metrics: [added_memory]
+defaults: {model: m.onnx, inputs: data.npz, batch: 1, iterations: 1, repeat: 1, train: {labels: t, lr: 1}}
+tests:
+  - {name: ours, framework: thimble}
+  - {name: theirs, framework: other, command: [./other.sh]}
+)");
+  other("0.313262");
+  ASSERT_EQ(Bench(), "0 ran ours theirs") << last_.err;
+  EXPECT_EQ(Result("ours")["checked_against"], "theirs");
+  EXPECT_EQ(Result("theirs")["median_ms"], 2);
+  EXPECT_EQ(Result("theirs")["added_rss_bytes"],
+            Result("theirs").value("peak_rss_bytes", 0) - 4096);
+  EXPECT_TRUE(StrContains(Read("ws/report.md"), "beyond Python"));
+  other("0.693147");
+  EXPECT_EQ(Bench(), "1 failed ours theirs");
+}
+
 TEST_F(BenchCommandTest, FrameworksTakeTurns) {
   Script("run.sh", "printf $1 >> order");
   Write("c.yaml", R"(

@@ -117,7 +117,8 @@ class Campaign {
             std::tuple(test.repeat, test.iterations, test.seconds, test.warmup, test.timeout,
                        test.tolerance, test.seed, test.threads, test.batch, test.memory_budget,
                        test.memory_limit, test.precompile, test.batch_search, test.max_batch),
-            " ")};
+            " ") +
+            DescribeTraining(test)};
     std::vector<std::string> files = launcher_.Scripts(test);
     files.insert(files.end(), {test.model, test.inputs, test.outputs});
     files.insert(files.end(), test.files.begin(), test.files.end());
@@ -151,7 +152,8 @@ class Campaign {
                        result.description, result.definition, machine_.id, commits});
     ASSIGN_OR_RETURN(const std::string model, FileDigest(test.model));
     ASSIGN_OR_RETURN(const std::string outputs, FileDigest(test.outputs));
-    trial.question = DigestOfParts({model.empty() ? test.label : model, outputs});
+    trial.question =
+        DigestOfParts({model.empty() ? test.label : model, outputs + DescribeTraining(test)});
     return absl::OkStatus();
   }
 

@@ -46,11 +46,6 @@ double RoundUp(double value) {
 
 }  // namespace
 
-std::string EscapeHtml(std::string_view text) {
-  return absl::StrReplaceAll(
-      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
-}
-
 std::string ColourClass(size_t column) { return absl::StrCat("c", column % kColours); }
 
 std::string RatioChart(const BenchComparison& comparison, size_t subject) {

@@ -5,12 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/quote.h"
 #include "tools/bench/comparison.h"
 
 namespace thimble {
-
-// Safe between tags and inside a quoted attribute.
-std::string EscapeHtml(std::string_view text);
 
 // The CSS class that gives the framework in this column its colour.
 std::string ColourClass(size_t column);

@@ -24,6 +24,10 @@ std::optional<double> ValueOf(const BenchResult& result, BenchMetric metric) {
       return result.measurement.startup_ms;
     case BenchMetric::kMemory:
       return static_cast<double>(result.measurement.peak_rss_bytes) / (1 << 20);
+    case BenchMetric::kAddedMemory:
+      return static_cast<double>(
+                 result.measurement.added_rss_bytes.value_or(result.measurement.peak_rss_bytes)) /
+             (1 << 20);
     case BenchMetric::kBatch:
       break;
   }
@@ -38,6 +42,8 @@ BenchComparison Heading(BenchMetric metric) {
       return {"Start-up", "ms"};
     case BenchMetric::kMemory:
       return {"Peak resident memory", "MiB"};
+    case BenchMetric::kAddedMemory:
+      return {"Peak resident memory beyond Python and its imports", "MiB"};
     case BenchMetric::kBatch:
       break;
   }

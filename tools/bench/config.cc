@@ -22,19 +22,21 @@ using Keys = std::vector<std::string_view>;
 
 constexpr int64_t kMaxConfigBytes = 1 << 20;
 constexpr int64_t kMaxCount = 1'000'000;
+constexpr double kMaxRate = 1e3;
 constexpr std::array<std::string_view, 4> kAdapters = {"thimble", "onnxruntime", "openvino",
                                                        "pytorch"};
 // In the order of BenchMetric.
-constexpr std::array<std::string_view, 4> kMetrics = {"latency", "startup", "memory", "batch"};
+constexpr std::array<std::string_view, 5> kMetrics = {"latency", "startup", "memory",
+                                                      "added_memory", "batch"};
 
 // The keys of a test that may also stand wherever tests inherit from, and then `more`.
 Keys SettingsAnd(const Keys& more) {
-  Keys keys = {"model",    "torch_model",   "inputs",       "outputs",    "label",
-               "command",  "files",         "environment",  "repository", "python_path",
-               "device",   "dims",          "repeat",       "iterations", "seconds",
-               "warmup",   "timeout",       "tolerance",    "seed",       "threads",
-               "batch",    "memory_budget", "memory_limit", "precompile", "batch_search",
-               "max_batch"};
+  Keys keys = {"model",     "torch_model",   "inputs",       "outputs",    "label",
+               "command",   "files",         "environment",  "repository", "python_path",
+               "device",    "dims",          "repeat",       "iterations", "seconds",
+               "warmup",    "timeout",       "tolerance",    "seed",       "threads",
+               "batch",     "memory_budget", "memory_limit", "precompile", "batch_search",
+               "max_batch", "train"};
   keys.insert(keys.begin(), more.begin(), more.end());
   return keys;
 }
@@ -238,6 +240,13 @@ class ConfigParser {
     if (field.key == "torch_model") {
       test.torch_model = yaml_.Name(field);
       if (!IsTorchFactory(test.torch_model)) test.torch_model = Path(field);
+    } else if (field.key == "train") {
+      if (!test.train) test.train.emplace();
+      for (const YamlField& entry : yaml_.Record(field, {"labels", "lr", "momentum"})) {
+        if (entry.key == "labels") test.train->labels = yaml_.Name(entry);
+        if (entry.key == "lr") test.train->learning_rate = yaml_.Number(entry, 0, kMaxRate);
+        if (entry.key == "momentum") test.train->momentum = yaml_.Number(entry, 0, 1);
+      }
     } else if (field.key == "files") {
       for (const YamlField& item : yaml_.Items(field)) test.files.push_back(Path(item));
     } else if (field.key == "environment") {
@@ -319,6 +328,12 @@ class ConfigParser {
       fail("has 'batch_search', which needs a 'memory_limit' and neither 'batch' nor 'inputs'");
     }
     if (!test.outputs.empty() && test.inputs.empty()) fail("has 'outputs', which needs 'inputs'");
+    if (test.train && (test.inputs.empty() || test.batch == 0 || test.precompile)) {
+      fail("has 'train', which needs 'inputs' and 'batch', and no 'precompile'");
+    }
+    if (test.train && test.command.empty() && adapter != "thimble" && adapter != "pytorch") {
+      fail("has 'train', but of the built-in frameworks only thimble and pytorch train");
+    }
     if (test.timeout == 0) fail("has a 'timeout' of zero");
     if (const auto [first, fresh] = lines_.emplace(test.name, item.line); !fresh) {
       fail(absl::StrCat("has the same 'name' as that on line ", first->second));
@@ -355,6 +370,13 @@ absl::StatusOr<BenchConfig> ReadBenchConfig(const std::string& path, const TextM
   if (file->size() > kMaxConfigBytes) return Invalid(path, ": expected YAML of at most 1 MiB");
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   return ConfigParser(path, variables).Parse(text);
+}
+
+std::string DescribeTraining(const BenchTest& test) {
+  if (!test.train) return "";
+  const auto& [labels, rate, momentum] = *test.train;
+  return absl::StrCat(" train ", labels, " ", rate, " ", momentum, " ", test.batch, " ",
+                      test.iterations);
 }
 
 bool IsTorchFactory(const std::string& torch_model) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,13 @@ struct BenchRepository {
   std::string url;
   std::string branch;
   std::string commit;
+};
+
+// Cross-entropy and SGD, over the examples of `inputs` in order.
+struct BenchTraining {
+  std::string labels = "labels";
+  double learning_rate = 1e-3;
+  double momentum = 0.9;
 };
 
 // Paths are absolute. A setting that can change a result belongs in DefinitionDigest too.
@@ -61,6 +69,7 @@ struct BenchTest {
   bool precompile = false;
   bool batch_search = false;
   int64_t max_batch = 4096;
+  std::optional<BenchTraining> train;  // Makes a run a training step.
 };
 
 struct BenchUpload {
@@ -70,7 +79,7 @@ struct BenchUpload {
   double timeout = 600;
 };
 
-enum class BenchMetric { kLatency, kStartup, kMemory, kBatch };
+enum class BenchMetric { kLatency, kStartup, kMemory, kAddedMemory, kBatch };
 
 struct BenchConfig {
   std::string folder;  // That of the file.
@@ -89,6 +98,9 @@ struct BenchConfig {
 
 // Reads a file of up to 1 MiB. `variables` replace the values of those that it declares.
 absl::StatusOr<BenchConfig> ReadBenchConfig(const std::string& path, const TextMap& variables = {});
+
+// The settings that decide a training test's losses. Empty for any other test.
+std::string DescribeTraining(const BenchTest& test);
 
 bool IsTorchFactory(const std::string& torch_model);
 

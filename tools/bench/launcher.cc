@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "backends/cpu/cpu_device.h"
 #include "ir/io/atomic_file.h"
+#include "ir/io/npz.h"
 #include "ir/status.h"
 #include "tools/bench/digest.h"
 #include "tools/bench/embedded.h"
@@ -29,21 +30,28 @@ int64_t ThreadsOf(const BenchTest& test) {
 
 // What a process is told: each as `{name}` in a command, and as THIMBLE_BENCH_NAME.
 TextMap Parameters(const BenchTest& test, const BenchJob& job) {
-  return {{"model", test.model},
-          {"torch_model", test.torch_model},
-          {"inputs", job.inputs},
-          {"outputs", job.outputs},
-          {"input_names", absl::StrJoin(job.input_names, "\n")},
-          {"output_names", absl::StrJoin(job.output_names, "\n")},
-          {"cache", job.cache},
-          {"precompile", test.precompile ? "1" : "0"},
-          {"device", test.device},
-          {"threads", absl::StrCat(ThreadsOf(test))},
-          {"batch", absl::StrCat(std::max<int64_t>(job.batch, 1))},
-          {"memory_budget", absl::StrCat(test.memory_budget)},
-          {"iterations", absl::StrCat(test.iterations)},
-          {"seconds", absl::StrCat(test.seconds)},
-          {"warmup", absl::StrCat(test.warmup)}};
+  TextMap parameters = {{"model", test.model},
+                        {"torch_model", test.torch_model},
+                        {"inputs", job.inputs},
+                        {"outputs", job.outputs},
+                        {"input_names", absl::StrJoin(job.input_names, "\n")},
+                        {"output_names", absl::StrJoin(job.output_names, "\n")},
+                        {"cache", job.cache},
+                        {"precompile", test.precompile ? "1" : "0"},
+                        {"device", test.device},
+                        {"threads", absl::StrCat(ThreadsOf(test))},
+                        {"batch", absl::StrCat(std::max<int64_t>(job.batch, 1))},
+                        {"memory_budget", absl::StrCat(test.memory_budget)},
+                        {"iterations", absl::StrCat(test.iterations)},
+                        {"seconds", absl::StrCat(test.seconds)},
+                        {"warmup", absl::StrCat(test.warmup)}};
+  if (test.train) {
+    parameters.insert({{"labels", test.train->labels},
+                       {"lr", absl::StrCat(test.train->learning_rate)},
+                       {"momentum", absl::StrCat(test.train->momentum)},
+                       {"steps", absl::StrCat(test.iterations + 1)}});
+  }
+  return parameters;
 }
 
 TextMap AsEnvironment(const TextMap& parameters) {
@@ -79,6 +87,23 @@ Words ThimbleRun(const std::string& thimble, const BenchTest& test, const BenchJ
                 absl::StrCat("--repeat=", test.iterations), absl::StrCat("--warmup=", test.warmup),
                 absl::StrCat("--time-limit=", test.seconds), "--json"});
   return words;
+}
+
+Words ThimbleTrain(const std::string& thimble, const BenchTest& test, const TextMap& parameters) {
+  Words words = {thimble, "train", test.model, "--no-shuffle", "--json"};
+  for (const char* name :
+       {"inputs", "labels", "batch", "steps", "lr", "momentum", "device", "threads"}) {
+    words.push_back(absl::StrCat("--", name, "=", parameters.at(name)));
+  }
+  if (test.memory_budget > 0) words.push_back(absl::StrCat("--memory-budget=", test.memory_budget));
+  return words;
+}
+
+// The answer of a training test. These show that the updates are right, whereas after many more,
+// rounding parts two correct runs.
+absl::Status WriteFirstLosses(const std::string& path, absl::Span<const double> losses) {
+  const absl::Span<const double> first = losses.subspan(0, 3);
+  return WriteNpz(path, {{"losses", Tensor::Of<double>({std::ssize(first)}, first)}});
 }
 
 // Some programs print their version to stderr.
@@ -232,12 +257,15 @@ absl::StatusOr<ProcessSample> BenchLauncher::Measure(const BenchTest& test, cons
     request.words = Resolve(test, test.command);
     for (std::string& word : request.words) word = absl::StrReplaceAll(word, placeholders);
   } else if (config_.frameworks.at(test.framework).adapter == "thimble") {
-    request.words = ThimbleRun(ThimbleOf(test), test, job);
+    request.words = test.train ? ThimbleTrain(ThimbleOf(test), test, parameters)
+                               : ThimbleRun(ThimbleOf(test), test, job);
   } else {
-    ASSIGN_OR_RETURN(request.words, Adapter(test, "measure"));
+    ASSIGN_OR_RETURN(request.words, Adapter(test, test.train ? "train" : "measure"));
   }
   ASSIGN_OR_RETURN(const ChildOutput output, Start(test, std::move(request)));
-  ASSIGN_OR_RETURN(ProcessSample sample, ParseProcessSample(LastLine(output.out)));
+  const auto parse = test.train ? ParseTrainingSample : ParseProcessSample;
+  ASSIGN_OR_RETURN(ProcessSample sample, parse(LastLine(output.out)));
+  if (test.train) RETURN_IF_ERROR(WriteFirstLosses(job.outputs, sample.losses));
   sample.peak_rss_bytes = output.peak_rss_bytes;
   return sample;
 }

@@ -65,6 +65,7 @@ void VisitSuccess(auto& result, const auto& visit) {
   visit("first_result_ms", measurement.first_result_ms);
   visit("startup_ms", measurement.startup_ms);
   visit("peak_rss_bytes", measurement.peak_rss_bytes);
+  visit("added_rss_bytes", measurement.added_rss_bytes);
   visit("largest_batch", result.largest_batch);
   visit("outputs", result.outputs);
   visit("checked_against", result.checked_against);
@@ -136,16 +137,29 @@ std::optional<double> MedianOfAny(const std::vector<double>& values) {
   return values.empty() ? std::nullopt : std::optional(Quantile(values, 0.5));
 }
 
+absl::Status WrongLine(std::string_view expected, std::string_view line) {
+  return Invalid("expected ", expected, " as the last line of stdout, but got '",
+                 line.substr(0, 120), "'");
+}
+
+absl::StatusOr<ProcessSample> Checked(ProcessSample sample, std::string_view line) {
+  const auto is_time = [](double ms) { return ms >= 0 && ms <= kMaxMilliseconds; };
+  if (sample.median_ms <= 0 || !is_time(sample.median_ms) || !is_time(sample.load_ms.value_or(0)) ||
+      !is_time(sample.first_run_ms.value_or(0)) ||
+      !std::ranges::all_of(sample.samples_ms, is_time) ||
+      std::ranges::max(sample.samples_ms) == 0) {
+    return WrongLine("times above zero", line);
+  }
+  if (sample.baseline_rss_bytes.value_or(0) < 0) return WrongLine("a baseline of bytes", line);
+  return sample;
+}
+
 }  // namespace
 
 absl::StatusOr<ProcessSample> ParseProcessSample(std::string_view line) {
-  const auto wrong = [&](std::string_view expected) {
-    return Invalid("expected ", expected, " as the last line of stdout, but got '",
-                   line.substr(0, 120), "'");
-  };
   const Json json = ParseJson(line);
   if (!json.is_object() || !json.contains("median_ms")) {
-    return wrong("a JSON object with 'median_ms'");
+    return WrongLine("a JSON object with 'median_ms'", line);
   }
   ProcessSample sample;
   try {
@@ -153,19 +167,34 @@ absl::StatusOr<ProcessSample> ParseProcessSample(std::string_view line) {
     read("median_ms", sample.median_ms);
     read("load_ms", sample.load_ms);
     read("first_run_ms", sample.first_run_ms);
+    read("baseline_rss_bytes", sample.baseline_rss_bytes);
     if (json.contains("samples_ms")) read("samples_ms", sample.samples_ms);
   } catch (const Json::exception&) {
-    return wrong("times that are numbers");
+    return WrongLine("times that are numbers", line);
   }
   if (sample.samples_ms.empty()) sample.samples_ms = {sample.median_ms};
-  const auto is_time = [](double ms) { return ms >= 0 && ms <= kMaxMilliseconds; };
-  if (sample.median_ms <= 0 || !is_time(sample.median_ms) || !is_time(sample.load_ms.value_or(0)) ||
-      !is_time(sample.first_run_ms.value_or(0)) ||
-      !std::ranges::all_of(sample.samples_ms, is_time) ||
-      std::ranges::max(sample.samples_ms) == 0) {
-    return wrong("times above zero");
+  return Checked(std::move(sample), line);
+}
+
+absl::StatusOr<ProcessSample> ParseTrainingSample(std::string_view line) {
+  constexpr std::string_view kExpected = "a JSON object with two or more 'losses' and 'step_ms'";
+  const Json json = ParseJson(line);
+  ProcessSample sample;
+  std::vector<double>& times = sample.samples_ms;
+  try {
+    const Reader read = {&json};
+    read("losses", sample.losses);
+    read("step_ms", times);
+    read("load_ms", sample.load_ms);
+    read("baseline_rss_bytes", sample.baseline_rss_bytes);
+  } catch (const Json::exception&) {
+    return WrongLine(kExpected, line);
   }
-  return sample;
+  if (times.size() < 2 || sample.losses.size() != times.size()) return WrongLine(kExpected, line);
+  sample.first_run_ms = times.front();
+  times.erase(times.begin());
+  sample.median_ms = Quantile(times, 0.5);
+  return Checked(std::move(sample), line);
 }
 
 BenchMeasurement SummarizeProcesses(const std::vector<ProcessSample>& processes, int64_t batch) {
@@ -177,6 +206,10 @@ BenchMeasurement SummarizeProcesses(const std::vector<ProcessSample>& processes,
   for (const ProcessSample& process : processes) {
     summary.process_medians_ms.push_back(process.median_ms);
     summary.peak_rss_bytes = std::max(summary.peak_rss_bytes, process.peak_rss_bytes);
+    if (process.baseline_rss_bytes) {
+      summary.added_rss_bytes = std::max(summary.added_rss_bytes.value_or(0),
+                                         process.peak_rss_bytes - *process.baseline_rss_bytes);
+    }
     all.insert(all.end(), process.samples_ms.begin(), process.samples_ms.end());
     if (process.load_ms) loads.push_back(*process.load_ms);
     if (process.load_ms && process.first_run_ms) {

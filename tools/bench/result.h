@@ -30,6 +30,8 @@ struct ProcessSample {
   std::optional<double> load_ms;
   std::optional<double> first_run_ms;
   int64_t peak_rss_bytes = 0;
+  std::optional<int64_t> baseline_rss_bytes;  // What it held before it turned to the model.
+  std::vector<double> losses;                 // Of a training test.
 };
 
 struct BenchMeasurement {
@@ -48,6 +50,7 @@ struct BenchMeasurement {
   std::optional<double> first_result_ms;
   std::optional<double> startup_ms;
   int64_t peak_rss_bytes = 0;
+  std::optional<int64_t> added_rss_bytes;  // The peak less the baseline, if one is reported.
 };
 
 struct BenchResult {
@@ -81,6 +84,8 @@ struct BenchResult {
 
 // Reads the last line that a test's process printed.
 absl::StatusOr<ProcessSample> ParseProcessSample(std::string_view line);
+// The same for a training test, which lists each step's loss and time.
+absl::StatusOr<ProcessSample> ParseTrainingSample(std::string_view line);
 
 // `processes` must not be empty.
 BenchMeasurement SummarizeProcesses(const std::vector<ProcessSample>& processes, int64_t batch);

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "ir/io/byte_count.h"
 #include "ir/status.h"
 #include "yaml-cpp/yaml.h"
 
@@ -225,15 +226,7 @@ double YamlReader::Seconds(const YamlField& field) {
 }
 
 int64_t YamlReader::Bytes(const YamlField& field) {
-  std::map<std::string, double> units = {{"", 1}, {"b", 1}};
-  double binary = 1;
-  double decimal = 1;
-  for (const std::string prefix : {"k", "m", "g", "t"}) {
-    units[prefix] = units[prefix + "ib"] = binary *= 1024;
-    units[prefix + "b"] = decimal *= 1000;
-  }
-  const double bytes = Quantity(Text(field), units);
-  if (bytes >= 1 && bytes <= 0x1p60) return static_cast<int64_t>(bytes);
+  if (const std::optional<int64_t> bytes = ParseBytes(Text(field))) return *bytes;
   Expected(field, "a size such as 64MiB or 1.5GB");
   return 0;
 }

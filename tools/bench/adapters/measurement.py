@@ -1,9 +1,10 @@
 """What the adapters share: the test that the harness describes, and the timing of it.
 
-An adapter is run with one word: `version`, `precompile` or `measure`. It has imported its framework
-by then, so no time counts the interpreter's start or the imports.
+An adapter is run with one word: `version`, `precompile`, `measure` or `train`. It has imported its
+framework by then, so no time counts the interpreter's start or the imports.
 """
 
+import itertools
 import json
 import os
 import statistics
@@ -21,6 +22,10 @@ from numpy.typing import NDArray
 Arrays = dict[str, NDArray[Any]]
 # Runs the model once, and gives its outputs in the model's order.
 Run = Callable[[], Sequence[Any]]
+# Makes one update from the inputs, in the model's order, and the labels, and gives the loss.
+Step = Callable[[list[NDArray[Any]], NDArray[Any]], float]
+# Imports all that training needs, and gives the function that then builds the model.
+Prepare = Callable[["Test"], Callable[[], Step]]
 
 
 def parameter(name: str) -> str:
@@ -62,8 +67,36 @@ def save_outputs(names: Sequence[str], outputs: Sequence[Any]) -> None:
                 np.save(member, np.asarray(output))
 
 
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def measure_training(prepare: Prepare) -> None:
+    test = read_test()
+    with np.load(parameter("inputs")) as archive:
+        labels = archive[parameter("labels")]
+    build = prepare(test)
+    baseline = resident_bytes()
+    start = perf_counter()
+    step = build()
+    load_ms = (perf_counter() - start) * 1e3
+
+    batch = int(parameter("batch"))
+    firsts = itertools.cycle(range(0, len(labels), batch))
+    losses: list[float] = []
+    times: list[float] = []
+    for first in itertools.islice(firsts, int(parameter("steps"))):
+        part = slice(first, first + batch)
+        before = perf_counter()
+        losses.append(step([array[part] for array in test.inputs.values()], labels[part]))
+        times.append((perf_counter() - before) * 1e3)
+    report = {"load_ms": load_ms, "losses": losses, "step_ms": times}
+    print(json.dumps(report | {"baseline_rss_bytes": baseline}))
+
+
 def measure(load: Callable[[Test], Run]) -> None:
     test = read_test()
+    baseline = resident_bytes()
     start = perf_counter()
     run = load(test)
     loaded = perf_counter()
@@ -89,6 +122,7 @@ def measure(load: Callable[[Test], Run]) -> None:
         "first_run_ms": (first - loaded) * 1e3,
         "median_ms": statistics.median(samples),
         "samples_ms": samples,
+        "baseline_rss_bytes": baseline,
     }
     print(json.dumps(report))
 
@@ -97,6 +131,7 @@ def main(
     description: Callable[[], str],
     load: Callable[[Test], Run],
     precompile: Callable[[Test], object],
+    prepare_training: Prepare | None = None,
 ) -> None:
     """The first line of the description is the version."""
     match sys.argv[1:]:
@@ -106,5 +141,7 @@ def main(
             precompile(read_test())
         case ["measure"]:
             measure(load)
+        case ["train"] if prepare_training:
+            measure_training(prepare_training)
         case _:
-            sys.exit("expected one of version, precompile and measure")
+            sys.exit("expected one of version, precompile, measure and train")
