@@ -144,7 +144,7 @@ TEST_F(Train, ReadsAnExportedDatasetAndRunsAnExportedStep) {
   WriteData("items.npz", {{"x", data.at("x").Reshaped({10, 3, 2})},
                           {"labels", data.at("labels").Reshaped({10, 3})}});
   Json("dataset stateful.onnx --inputs items.npz --labels labels --count 10 --output data.bin");
-  EXPECT_EQ(Json("run stateful.onnx --dataset data.bin")["items"], 10);
+  EXPECT_EQ(Json("run linear.onnx --dataset data.bin")["items"], 10);
   EXPECT_EQ(Json("train stateful.onnx --batch 4 --optimizer adamw --export step")["files"].size(),
             7);
   EXPECT_EQ(Json("train step --inputs data.bin --labels labels --batch 4 --lr 0.01 --threads 1 "

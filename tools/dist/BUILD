@@ -65,8 +65,8 @@ archive(
         ],
     )
     for name, library in {
-        "thimble": "//:compiler",
-        "thimble-runtime": "//:runtime",
+        "thimble": "//:training",
+        "thimble-runtime": "//:trainer",
     }.items()
 ]
 

@@ -22,6 +22,7 @@ through_pkg_config() {
 
 through_pkg_config export thimble
 through_pkg_config classify thimble-runtime
+through_pkg_config train thimble-runtime
 through_pkg_config devices thimble-runtime
 run_within "$sdk" ./devices
 expect_in "$(cat out)" "0 platforms; no OpenCL device was found"
@@ -35,3 +36,5 @@ for built in . cmake; do
   expect_in "$(cat out)" "$answer"
   if grep -q libonnx trace.*; then fail "the runtime loads ONNX"; fi
 done
+run_within "$sdk" ./train exported/step digit.npy
+expect_in "$(cat out)" "accuracy 0, then 1"

@@ -56,7 +56,7 @@ class Checkpointer {
         is_active_(!options.folder.empty() && trainer.group.is_leader()) {}
 
   // Whether there is a checkpoint to resume from.
-  absl::StatusOr<bool> Open() const {
+  absl::StatusOr<bool> Open() {
     if (!is_active_) return false;
     const std::string path = CheckpointPath(options_.folder);
     std::error_code error;
@@ -68,7 +68,8 @@ class Checkpointer {
     }
     RemoveLeftovers(path);
     RETURN_IF_ERROR(CreateCheckpoint(options_.folder).status());
-    return exists && options_.existing == CheckpointOptions::Existing::kResume;
+    has_one_ = exists && options_.existing == CheckpointOptions::Existing::kResume;
+    return has_one_;
   }
 
   // A finite loss shows that the weights before the step were good.
@@ -80,6 +81,7 @@ class Checkpointer {
       cost_ += SecondsSince(start);
     }
     if (is_final || !IsDue()) return absl::OkStatus();
+    has_one_ = true;
     last_ = Clock::now();
     ASSIGN_OR_RETURN(draft_, DraftCheckpoint(trainer_, options_.folder));
     cost_ = SecondsSince(last_);
@@ -92,12 +94,12 @@ class Checkpointer {
   }
 
  private:
-  // A kill then loses a fifth of a short run and five minutes of a long one, while writing takes
-  // at most a twentieth of the time.
+  // The first comes at once, which finds a full disk early. After it, a kill loses a fifth of a
+  // short run and five minutes of a long one, while writing takes at most a twentieth of the time.
   bool IsDue() const {
     if (options_.every_steps > 0) return trainer_.steps % options_.every_steps == 0;
-    return SecondsSince(last_) >=
-           std::max(std::clamp(SecondsSince(start_) / 5, 0.5, 300.0), 20 * cost_);
+    return !has_one_ || SecondsSince(last_) >=
+                            std::max(std::clamp(SecondsSince(start_) / 5, 0.5, 300.0), 20 * cost_);
   }
 
   const TrainerState& trainer_;
@@ -106,6 +108,7 @@ class Checkpointer {
   const Clock::time_point start_ = Clock::now();
   Clock::time_point last_ = start_;
   double cost_ = 0;
+  bool has_one_ = false;
   std::unique_ptr<AtomicFile> draft_;
 };
 

@@ -36,7 +36,9 @@ TEST(ShuffledOrder, TakesEveryOrderEquallyOften) {
 }
 
 // A change would send a resumed checkpoint of an earlier release through other examples.
-TEST(ShuffledOrder, IsPartOfTheCheckpointFormat) { EXPECT_EQ(OrderOf(8, 7, 3), (Ints{0})); }
+TEST(ShuffledOrder, IsPartOfTheCheckpointFormat) {
+  EXPECT_EQ(OrderOf(8, 7, 3), (Ints{5, 1, 4, 7, 2, 6, 3, 0}));
+}
 
 }  // namespace
 }  // namespace thimble
