@@ -107,8 +107,10 @@ absl::Status LoadAndRun(const std::string& plan, const Program& original,
   static const FencedDevice* const kDevice = new FencedDevice();
   ASSIGN_OR_RETURN(CheckedPlan checked, DecodeAndCheck({.plan = plan}, "plan"));
   if (checked.plan.weight_bytes != original.plan.weight_bytes) return Invalid("other weights");
-  const auto program = std::make_shared<const Program>(Program{
-      std::move(checked.plan), original.weights, original.account, std::move(checked.rules)});
+  const auto program = std::make_shared<const Program>(Program{.plan = std::move(checked.plan),
+                                                               .weights = original.weights,
+                                                               .account = original.account,
+                                                               .rules = std::move(checked.rules)});
   ASSIGN_OR_RETURN(const auto executor, Executor::Create(program, *kDevice, 1));
   return executor->Run(inputs).status();
 }

@@ -22,7 +22,7 @@ cc_library(
 )
 
 cc_binary(
-    name = "libtest_icd.so",
+    name = "libforwarding_icd.so",
     srcs = [
         "icd_driver.cc",
         "icd_driver.h",
@@ -48,7 +48,7 @@ cc_library(
         "icd_fixture.h",
         "test_icd.h",
     ],
-    data = [":libtest_icd.so"],
+    data = [":libforwarding_icd.so"],
     linkopts = ["-ldl"],
     deps = [
         "//third_party:abseil",

@@ -10,7 +10,7 @@ namespace thimble::opencl {
 namespace {
 
 [[gnu::constructor(102)]] void UseTestIcd() {
-  const auto library = std::filesystem::absolute("backends/opencl/testing/libtest_icd.so");
+  const auto library = std::filesystem::absolute("backends/opencl/testing/libforwarding_icd.so");
   setenv("OCL_ICD_VENDORS", library.c_str(), 1);
 }
 
