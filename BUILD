@@ -9,6 +9,7 @@ package(default_visibility = ["//visibility:public"])
     )
     for name in [
         "compiler",
+        "mpi",
         "npy",
         "opencl",
         "runtime",

@@ -60,6 +60,7 @@ cc_library(
     deps = [
         ":device",
         "//ir:plan",
+        "//ir:footprint",
         "//ir:state",
         "//ir:status",
         "//ir:tensor",

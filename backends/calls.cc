@@ -18,12 +18,10 @@ bool Fits(const Operand& operand, int64_t offset, int64_t bytes) {
   return first.value() >= 0 && last.value() < bytes / ByteSize(operand.dtype);
 }
 
-absl::StatusOr<int64_t> ScratchOf(const Plan& plan, const Step& step, Queue& queue) {
+absl::StatusOr<int64_t> ScratchOf(const Plan& plan, const Step& step, ScratchOfCall scratch_of) {
   if (step.kernel == kTransferKernel || step.kernel == kWaitKernel) return 0;
   ASSIGN_OR_RETURN(const BoundCall bound, BindCall(plan, step, plan.bounds));
-  if (bound.is_empty()) return 0;
-  ASSIGN_OR_RETURN(const auto command, queue.CreateCommand(bound.call));
-  return command->scratch_bytes();
+  return bound.is_empty() ? 0 : scratch_of(bound.call);
 }
 
 }  // namespace
@@ -54,11 +52,11 @@ absl::StatusOr<BoundCall> BindCall(const Plan& plan, const Step& step, const Dim
   return bound;
 }
 
-absl::StatusOr<Ints> ScratchBytes(const Plan& plan, Queue& queue) {
+absl::StatusOr<Ints> ScratchBytes(const Plan& plan, ScratchOfCall scratch_of) {
   Ints bytes;
   for (const Step& step : plan.steps) {
     ASSIGN_OR_RETURN(bytes.emplace_back(),
-                     WithContext(ScratchOf(plan, step, queue), Describe(step.origins)));
+                     WithContext(ScratchOf(plan, step, scratch_of), Describe(step.origins)));
   }
   return bytes;
 }

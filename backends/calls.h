@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "backends/device.h"
 #include "ir/plan.h"
@@ -27,7 +28,9 @@ struct BoundCall {
 // Checks that each view lies inside its buffer. The result refers to `step`.
 absl::StatusOr<BoundCall> BindCall(const Plan& plan, const Step& step, const DimValues& dims);
 
-// What `queue` asks for at each step, with every symbol at its bound.
-absl::StatusOr<Ints> ScratchBytes(const Plan& plan, Queue& queue);
+using ScratchOfCall = absl::FunctionRef<absl::StatusOr<int64_t>(const KernelCall&)>;
+
+// The scratch of each step, with every symbol at its bound.
+absl::StatusOr<Ints> ScratchBytes(const Plan& plan, ScratchOfCall scratch_of);
 
 }  // namespace thimble

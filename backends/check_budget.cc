@@ -5,12 +5,12 @@
 #include <tuple>
 #include <vector>
 
+#include "ir/footprint.h"
 #include "ir/status.h"
 
 namespace thimble {
 namespace {
 
-constexpr int64_t kSlotAlignment = 64;
 constexpr int64_t kMaxArenaBytes = int64_t{1} << 60;
 
 bool GathersRows(const Step& step) {
@@ -43,6 +43,7 @@ absl::Status CheckSlowStep(const Plan& plan, const Step& step) {
 
 absl::Status CheckBudget(const Plan& plan) {
   if (!plan.budget) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckBounded(plan.signature, plan.bounds));
   const Budget& budget = *plan.budget;
   if (budget.slots.size() != plan.buffers.size() + plan.steps.size() || budget.threads < 1 ||
       budget.arena_bytes < 0 || budget.arena_bytes > std::min(budget.bytes, kMaxArenaBytes)) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <set>
 #include <utility>
 
+#include "ir/footprint.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -13,14 +13,6 @@ namespace {
 bool InArena(const Buffer& buffer) {
   return !buffer.is_slow &&
          (buffer.kind == Buffer::Kind::kTemporary || buffer.kind == Buffer::Kind::kOutput);
-}
-
-bool EverySymbolHasBound(const Plan& plan) {
-  std::set<std::string> symbols;
-  for (const TensorInfo& input : plan.signature.inputs) {
-    for (const Dim& dim : input.type.shape) dim.CollectSymbols(symbols);
-  }
-  return std::ranges::all_of(symbols, [&](const auto& name) { return plan.bounds.contains(name); });
 }
 
 std::vector<Lifetime> Slots(const Plan& plan) {
@@ -66,12 +58,14 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const
     return Invalid("the memory budget was planned for at most ", plan.budget->threads,
                    " threads, not ", threads);
   }
+  ASSIGN_OR_RETURN(auto turn, program->TakeTurn());
   ASSIGN_OR_RETURN(auto queue, device.OpenQueue({.threads = threads, .account = program->account}));
   ASSIGN_OR_RETURN(const auto weights, program->WeightsOn(device));
   std::unique_ptr<Executor> executor(
       new Executor(std::move(program), device, *weights, std::move(queue)));
+  executor->turn_ = std::move(turn);
   // The bounds together need not be sizes that the model accepts; then the first run places.
-  if (EverySymbolHasBound(plan) &&
+  if (CheckBounded(plan.signature, plan.bounds).ok() &&
       CheckRequirements(plan.signature.requirements, plan.bounds).ok()) {
     RETURN_IF_ERROR(executor->Bind(plan.bounds));
   }

@@ -84,6 +84,7 @@ class Executor {
   absl::Status EnqueueStep(size_t index);
 
   std::shared_ptr<const Program> program_;
+  std::shared_ptr<const void> turn_;
   const bool on_host_;
   Arena arena_;  // A slot for each buffer of the plan, then one for each step's scratch.
   Ports ports_;

@@ -93,6 +93,18 @@ absl::StatusOr<std::shared_ptr<const PlacedWeights>> Program::WeightsOn(
   return uploads->by_space[memory.space] = std::move(placed);
 }
 
+absl::StatusOr<std::shared_ptr<const void>> Program::TakeTurn() const {
+  if (!plan.budget) return nullptr;
+  const std::scoped_lock lock(uploads->mutex);
+  if (!uploads->turn.expired()) {
+    return absl::ResourceExhaustedError(
+        "the memory budget has room for one runner, and the executable has one already");
+  }
+  const auto turn = std::make_shared<const int>();
+  uploads->turn = turn;
+  return turn;
+}
+
 absl::Status Program::PackOnto(
     const Device& device, absl::FunctionRef<absl::Status(const PlanWeight&, std::byte*)> pack) {
   const auto source = [&](const PlanWeight& weight) -> absl::StatusOr<Tensor> {

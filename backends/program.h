@@ -33,6 +33,9 @@ struct Program {
   // memory, and stay there while the program lives. Slow ones stay where they are.
   absl::StatusOr<std::shared_ptr<const PlacedWeights>> WeightsOn(const Device& device) const;
 
+  // What an executor holds while it lives. A budget is for one, so under it a second is refused.
+  absl::StatusOr<std::shared_ptr<const void>> TakeTurn() const;
+
   // Gives a program without `weights` its only copy of them, on a device whose memory is not the
   // host's. `pack` fills zeroed memory with one weight, and the host never holds more than that.
   absl::Status PackOnto(const Device& device,
@@ -53,6 +56,7 @@ struct Program {
   struct Uploads {
     std::mutex mutex;
     std::map<const void*, std::shared_ptr<const PlacedWeights>> by_space;
+    std::weak_ptr<const void> turn;
   };
   std::unique_ptr<Uploads> uploads = std::make_unique<Uploads>();
 };

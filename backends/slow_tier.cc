@@ -6,15 +6,12 @@
 #include <utility>
 
 #include "backends/file_block.h"
+#include "ir/footprint.h"
 #include "ir/placement/placement.h"
 #include "ir/status.h"
 
 namespace thimble {
 namespace {
-
-constexpr int64_t kAlignment = 64;
-
-int64_t Aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
 class AddressedCommand : public Command {
  public:
@@ -129,7 +126,8 @@ absl::Status SlowTier::Reserve(const DimValues& dims, std::vector<Address>& addr
   for (const Buffer& buffer : program_->plan.buffers) {
     const bool is_ours = buffer.is_slow && buffer.kind == Buffer::Kind::kTemporary;
     const Dim bytes =
-        is_ours ? CeilDiv(Max(buffer.bytes.Substitute(dims), 0), kAlignment) * kAlignment : 0;
+        is_ours ? CeilDiv(Max(buffer.bytes.Substitute(dims), 0), kSlotAlignment) * kSlotAlignment
+                : 0;
     slots.push_back({buffer.first_step, buffer.last_step + 1, bytes.value()});
     total = total + bytes;
   }
@@ -185,7 +183,8 @@ absl::StatusOr<std::vector<Tensor>> AllocateState(const Program& program, const 
     const Dim count = ElementCount(type.shape);
     if (!count.is_static()) return Invalid("the size of state '", name, "' is symbolic");
     int64_t& total = totals[is_slow[link.input] ? 1 : 0];
-    offsets.push_back(std::exchange(total, total + Aligned(ByteSize(type.dtype, count.value()))));
+    offsets.push_back(
+        std::exchange(total, total + RoundUp(ByteSize(type.dtype, count.value()), kSlotAlignment)));
   }
   const bool on_host = device.memory().is_host();
   std::shared_ptr<HostBlock> memory;

@@ -115,20 +115,26 @@ absl::Status VerifyWeights(const ByteSource& file, const WeightsInfo& info) {
   return CheckPadding(file, end, start + info.bytes);
 }
 
+absl::StatusOr<int64_t> FindWeightBlock(const ByteSource& file, uint64_t executable_id,
+                                        const Plan& plan, bool verify) {
+  ASSIGN_OR_RETURN(const WeightsInfo info, ReadWeightsInfo(file));
+  if (info.executable_id != executable_id || info.bytes != plan.weight_bytes) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        file.name(), ": does not belong to this executable: it was packed for the executable ",
+        ToHex(info.executable_id), ", not for ", ToHex(executable_id),
+        "; pack the model's weights with `thimble compile --for`"));
+  }
+  if (verify || info.bytes <= kAlwaysVerifiedBytes) RETURN_IF_ERROR(VerifyWeights(file, info));
+  return BlockOffset(info.bytes);
+}
+
 absl::StatusOr<std::shared_ptr<const std::byte>> MapWeights(const std::string& path,
                                                             uint64_t executable_id,
                                                             const Plan& plan, bool verify) {
   // The checks read the mapping itself, so a file that is replaced meanwhile cannot slip past them.
   ASSIGN_OR_RETURN(const auto file, MappedFile::Open(path));
-  ASSIGN_OR_RETURN(const WeightsInfo info, ReadWeightsInfo(*file));
-  if (info.executable_id != executable_id || info.bytes != plan.weight_bytes) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        path, ": does not belong to this executable: it was packed for the executable ",
-        ToHex(info.executable_id), ", not for ", ToHex(executable_id),
-        "; pack the model's weights with `thimble compile --for`"));
-  }
-  if (verify || info.bytes <= kAlwaysVerifiedBytes) RETURN_IF_ERROR(VerifyWeights(*file, info));
-  return std::shared_ptr<const std::byte>(file, file->data() + BlockOffset(info.bytes));
+  ASSIGN_OR_RETURN(const int64_t start, FindWeightBlock(*file, executable_id, plan, verify));
+  return std::shared_ptr<const std::byte>(file, file->data() + start);
 }
 
 }  // namespace thimble

@@ -46,8 +46,13 @@ absl::StatusOr<WeightsInfo> ReadWeightsInfo(const ByteSource& file);
 // Reads the whole block. The error names the first damaged tensor.
 absl::Status VerifyWeights(const ByteSource& file, const WeightsInfo& info);
 
-// The block of the file at `path`, which must have been written for this executable and plan. It is
-// verified if `verify` is set or it is small. The file must not be changed in place while mapped.
+// Where the block starts in `file`, which must have been written for this executable and plan. It
+// is verified if `verify` is set or it is small.
+absl::StatusOr<int64_t> FindWeightBlock(const ByteSource& file, uint64_t executable_id,
+                                        const Plan& plan, bool verify);
+
+// The block of the file at `path`, checked likewise. The file must not be changed in place while
+// mapped.
 absl::StatusOr<std::shared_ptr<const std::byte>> MapWeights(const std::string& path,
                                                             uint64_t executable_id,
                                                             const Plan& plan, bool verify);

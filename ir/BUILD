@@ -117,6 +117,16 @@ cc_library(
 )
 
 cc_library(
+    name = "footprint",
+    srcs = ["footprint.cc"],
+    hdrs = ["footprint.h"],
+    deps = [
+        ":plan",
+        ":status",
+    ],
+)
+
+cc_library(
     name = "random",
     hdrs = ["random.h"],
 )

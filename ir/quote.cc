@@ -28,6 +28,11 @@ std::string QuoteUnlessIdentifier(std::string_view name) {
   return !name.empty() && IdentifierLength(name) == name.size() ? std::string(name) : Quote(name);
 }
 
+std::string EscapeHtml(std::string_view text) {
+  return absl::StrReplaceAll(
+      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+}
+
 absl::StatusOr<std::string> ConsumeName(std::string_view& text) {
   if (const size_t length = IdentifierLength(text); length > 0) {
     std::string name(text.substr(0, length));

@@ -15,4 +15,7 @@ std::string QuoteUnlessIdentifier(std::string_view name);
 // Reads an identifier or a quoted name from the front of `text`, and removes it.
 absl::StatusOr<std::string> ConsumeName(std::string_view& text);
 
+// For the text of an element, or the value of an attribute.
+std::string EscapeHtml(std::string_view text);
+
 }  // namespace thimble

@@ -20,3 +20,10 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = ["//tools/placer:main"],
 )
+
+# `thimble train` under mpirun.
+cc_binary(
+    name = "thimble-mpi",
+    visibility = ["//visibility:public"],
+    deps = ["//tools/mpi:main"],
+)

@@ -24,6 +24,7 @@ cc_library(
     ],
     visibility = ["//tools:__subpackages__"],
     deps = [
+        "//ir:footprint",
         "//ir:plan",
         "//ir:status",
         "//ir/placement",

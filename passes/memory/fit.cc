@@ -4,8 +4,6 @@
 #include <array>
 #include <limits>
 #include <optional>
-#include <set>
-#include <string>
 #include <utility>
 
 #include "ir/placement/placement.h"
@@ -24,19 +22,6 @@ constexpr int64_t kSearchWork = 20'000'000;
 constexpr int kRetries = 6;
 // The parts of the capacity that are tried as room for transfers under way.
 constexpr std::array kReserves = {0.0, 0.08, 0.3};
-
-absl::Status CheckBounded(const Plan& plan) {
-  std::set<std::string> symbols;
-  for (const TensorInfo& input : plan.signature.inputs) {
-    for (const Dim& dim : input.type.shape) dim.CollectSymbols(symbols);
-  }
-  for (const std::string& symbol : symbols) {
-    if (!plan.bounds.contains(symbol)) {
-      return Invalid("a memory budget needs a size or a bound for dimension '", symbol, "'");
-    }
-  }
-  return absl::OkStatus();
-}
 
 // In the order of Budget::slots.
 std::vector<Lifetime> SlotsOf(const SizedPlan& sized) {
@@ -138,26 +123,8 @@ Strategy Fastest(const SizedPlan& sized, const Timeline& timeline, const Machine
 
 }  // namespace
 
-Footprint FootprintOf(const Plan& plan) {
-  std::set<int> state_inputs;
-  for (const StateLink& link : plan.signature.state) state_inputs.insert(link.input);
-  Footprint footprint = {.arena = RoundUp(plan.budget->arena_bytes, kPageBytes)};
-  for (int i = 0; i < std::ssize(plan.buffers); ++i) {
-    const Buffer& buffer = plan.buffers[i];
-    if (buffer.is_slow) continue;
-    if (buffer.kind == Buffer::Kind::kWeight) {
-      footprint.weights += RoundUp(BufferBytes(plan, i), kSlotAlignment);
-    } else if (buffer.kind == Buffer::Kind::kInput && state_inputs.contains(buffer.index)) {
-      footprint.state += RoundUp(BufferBytes(plan, i), kSlotAlignment);
-    }
-  }
-  footprint.weights = RoundUp(footprint.weights, kPageBytes);
-  footprint.state = RoundUp(footprint.state, kPageBytes);
-  return footprint;
-}
-
 absl::StatusOr<Minimum> MinimumOf(const SizedPlan& sized) {
-  RETURN_IF_ERROR(CheckBounded(sized.plan));
+  RETURN_IF_ERROR(CheckBounded(sized.plan.signature, sized.plan.bounds));
   const Timeline timeline(sized, Machine());
   const Residency least = EvictAll(timeline);
   Minimum minimum = {FootprintOf(Leanest(sized, timeline, least)).total()};
@@ -169,7 +136,7 @@ absl::StatusOr<Minimum> MinimumOf(const SizedPlan& sized) {
 }
 
 absl::StatusOr<Plan> FitPlan(const SizedPlan& sized, int64_t bytes, const Machine& machine) {
-  RETURN_IF_ERROR(CheckBounded(sized.plan));
+  RETURN_IF_ERROR(CheckBounded(sized.plan.signature, sized.plan.bounds));
   const Timeline timeline(sized, machine);
   const Residency least = EvictAll(timeline);
   Plan leanest = Leanest(sized, timeline, least);

@@ -11,19 +11,7 @@
 
 namespace thimble {
 
-// The bytes here are those of a plan's arena, and of the weights and state that are not slow, with
-// every symbol at its bound. Other inputs are the caller's.
-
-// What a plan that has a budget takes.
-struct Footprint {
-  int64_t arena = 0;
-  int64_t weights = 0;
-  int64_t state = 0;
-
-  int64_t total() const { return arena + weights + state; }
-};
-
-Footprint FootprintOf(const Plan& plan);
+// The bytes here are those of a Footprint.
 
 struct Minimum {
   int64_t bytes = 0;

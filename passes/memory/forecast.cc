@@ -18,10 +18,6 @@ int64_t TouchedBytes(const Plan& plan, const View& view) {
 
 }  // namespace
 
-int64_t BufferBytes(const Plan& plan, int buffer) {
-  return plan.buffers[buffer].bytes.Substitute(plan.bounds).value();
-}
-
 double StepSeconds(const Plan& plan, const Step& step, const Machine& machine) {
   if (step.kernel == kTransferKernel || step.kernel == kWaitKernel) return 0;
   const int64_t result = TouchedBytes(plan, step.outputs[0]);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "ir/footprint.h"
 #include "ir/plan.h"
 
 namespace thimble {
@@ -30,7 +31,6 @@ struct Machine {
 
 // These take every symbol at its bound, so each must have one.
 
-int64_t BufferBytes(const Plan& plan, int buffer);
 // The time for which `step` holds up the next one, leaving transfers aside.
 double StepSeconds(const Plan& plan, const Step& step, const Machine& machine);
 

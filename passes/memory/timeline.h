@@ -10,13 +10,6 @@
 
 namespace thimble {
 
-// What blocks of memory are rounded up to.
-inline constexpr int64_t kPageBytes = 4096;
-// What slots in a block are rounded up to.
-inline constexpr int64_t kSlotAlignment = 64;
-
-constexpr int64_t RoundUp(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
-
 // A plan, and the scratch of each of its steps.
 struct SizedPlan {
   Plan plan;

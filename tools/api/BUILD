@@ -1,5 +1,6 @@
 # The thin public libraries, whose headers are included as "thimble/...".
 
+load("//third_party:embed.bzl", "embed_files")
 load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = [
@@ -26,6 +27,7 @@ cc_library(
 cc_library(
     name = "runtime_internal",
     srcs = [
+        "budget/overhead.cc",
         "dataset_reader.cc",
         "devices.cc",
         "load.cc",
@@ -33,6 +35,7 @@ cc_library(
         "runtime.cc",
     ],
     hdrs = [
+        "budget/overhead.h",
         "devices.h",
         "executable_state.h",
         "load.h",
@@ -47,8 +50,11 @@ cc_library(
         "//backends/cpu",
         "//backends/cpu:target",
         "//exporter:files",
+        "//ir:footprint",
         "//ir:plan",
         "//ir:status",
+        "//ir/io:byte_count",
+        "//ir/io:file",
         "//third_party:abseil",
     ],
 )
@@ -61,19 +67,35 @@ cc_library(
     ],
 )
 
+embed_files(
+    name = "memory_page_files",
+    srcs = ["budget/page.html"],
+    function = "MemoryPageFiles",
+    header = "tools/api/budget/embedded.h",
+)
+
 cc_library(
     name = "compiler",
     srcs = [
+        "budget/embedded.h",
+        "budget/page.cc",
+        "budget/planner.cc",
+        "budget/planner.h",
+        "budget/report.cc",
+        "budget/report.h",
         "compiler.cc",
         "export.cc",
         "export_dataset.cc",
         "model.cc",
         "model_state.h",
+        "pack_plan.cc",
         "session.cc",
+        ":memory_page_files",
     ],
     hdrs = [
         "thimble/builder.h",
         "thimble/compiler.h",
+        "thimble/memory.h",
     ],
     strip_include_prefix = "/tools/api",
     deps = [
@@ -84,14 +106,18 @@ cc_library(
         "//exporter:export_writer",
         "//exporter:files",
         "//ir:builder",
+        "//ir:footprint",
         "//ir:graph",
         "//ir:plan",
         "//ir:status",
+        "//ir/io:byte_count",
         "//ir/io:file",
         "//ir/onnx:import",
         "//ir/rules:verify",
         "//passes:pipeline",
         "//passes/lower",
+        "//passes/memory:fit",
+        "//passes/memory/split",
         "//third_party:abseil",
     ],
 )
@@ -159,6 +185,7 @@ cc_library(
         "//backends:device",
         "//exporter:files",
         "//ir:graph",
+        "//ir:random",
         "//ir:status",
         "//ir:training",
         "//ir/io:atomic_file",
@@ -203,6 +230,14 @@ cc_library(
         "//passes/train",
         "//third_party:abseil",
     ],
+)
+
+# Nothing else links MPI.
+cc_library(
+    name = "mpi",
+    hdrs = ["thimble/mpi.h"],
+    strip_include_prefix = "/tools/api",
+    deps = ["//backends/mpi"],
 )
 
 # Apart from the runtime, which thus needs no zlib.
@@ -253,5 +288,29 @@ cc_test(
         "//third_party:abseil",
         "//third_party:googletest_main",
         "//tools/testing:onnx_text",
+    ],
+)
+
+cc_library(
+    name = "training_testing",
+    testonly = True,
+    hdrs = ["train/testing.h"],
+    deps = [
+        ":training",
+        "//ir/testing",
+        "//tools/testing:onnx_text",
+    ],
+)
+
+cc_test(
+    name = "training_test",
+    srcs = glob(["train/*_test.cc"]),
+    deps = [
+        ":trainer_internal",
+        ":training_testing",
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//ir/io:scratch_folder",
+        "//third_party:googletest_main",
     ],
 )

@@ -4,11 +4,10 @@
 #include <utility>
 
 #include "backends/device.h"
-#include "backends/memory.h"
 #include "ir/status.h"
 #include "passes/lower/lower.h"
-#include "passes/lower/pack_weights.h"
 #include "passes/pipeline.h"
+#include "tools/api/budget/planner.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/model_state.h"
 #include "tools/api/no_throw.h"
@@ -16,40 +15,17 @@
 namespace thimble {
 namespace {
 
-// The entries of `max_dims` for the symbols that were not fixed.
-DimValues RemainingBounds(const Signature& signature, DimValues max_dims) {
-  std::set<std::string> symbols;
-  for (const TensorInfo& input : signature.inputs) {
-    for (const Dim& dim : input.type.shape) dim.CollectSymbols(symbols);
-  }
-  std::erase_if(max_dims, [&](const auto& bound) { return !symbols.contains(bound.first); });
-  return max_dims;
-}
-
 absl::StatusOr<Executable> CompileGraph(Graph graph, const CompileOptions& options,
                                         const TensorMap& fixed_inputs) {
   ASSIGN_OR_RETURN(const auto device, DeviceOrCpu(options.device));
-  const Target& target = device->target();
-  ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(graph), target, options.max_dims));
-
-  ExecutableState state = {.dims = options.dims};
-  for (size_t i = 0; i < plan.signature.inputs.size(); ++i) {
-    const auto fixed = fixed_inputs.find(plan.signature.inputs[i].name);
+  ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(graph), *device, options));
+  ASSIGN_OR_RETURN(ExecutableState state, PackPlan(std::move(plan), device, options.spill_dir));
+  state.dims = options.dims;
+  const std::vector<TensorInfo>& inputs = state.program->plan.signature.inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto fixed = fixed_inputs.find(inputs[i].name);
     if (fixed != fixed_inputs.end()) state.fixed_inputs.emplace(i, fixed->second);
   }
-  Program program = {.plan = std::move(plan), .account = std::make_shared<MemoryAccount>()};
-  if (device->memory().is_host()) {
-    ASSIGN_OR_RETURN(const auto weights,
-                     HostBlock::Allocate(program.plan.weight_bytes, program.account));
-    RETURN_IF_ERROR(PackWeights(program.plan, target, weights->data()));
-    program.weights = {weights, weights->data()};
-  } else {
-    RETURN_IF_ERROR(program.PackOnto(*device, [&](const PlanWeight& weight, std::byte* to) {
-      return PackWeight(program.plan, weight, target, to);
-    }));
-    state.device = device;
-  }
-  state.program = std::make_shared<const Program>(std::move(program));
   return ExecutableState::Wrap(std::move(state));
 }
 
@@ -71,17 +47,8 @@ absl::StatusOr<bool> Supply(const ImportNeeds& needs, const ModelState& model,
   return added;
 }
 
-}  // namespace
-
-absl::StatusOr<Plan> MakePlan(Graph graph, const Target& target, const DimValues& max_dims) {
-  RETURN_IF_ERROR(Optimize(graph, target));
-  ASSIGN_OR_RETURN(Plan plan, Lower(graph, target));
-  plan.bounds = RemainingBounds(plan.signature, max_dims);
-  return plan;
-}
-
-absl::StatusOr<Executable> Specialize(const ModelState& model, absl::Span<const Tensor> inputs,
-                                      const CompileOptions& options, const DimValues& fixed) {
+absl::StatusOr<SpecialGraph> ImportFixing(const ModelState& model, absl::Span<const Tensor> inputs,
+                                          const CompileOptions& options, const DimValues& fixed) {
   ImportOptions import = {.dims = options.dims};
   import.dims.insert(fixed.begin(), fixed.end());
   while (true) {
@@ -91,8 +58,7 @@ absl::StatusOr<Executable> Specialize(const ModelState& model, absl::Span<const 
     if (graph.ok()) {
       error = WithContext(BindSymbols(graph->signature(), inputs).status(), model.name);
       if (error.ok()) {
-        return WithContext(CompileGraph(*std::move(graph), options, import.input_values),
-                           model.name);
+        return SpecialGraph{*std::move(graph), std::move(import.input_values)};
       }
       // Import assumed something of the symbols, such as that one which broadcasts is not 1. With
       // numbers it assumes nothing.
@@ -101,6 +67,52 @@ absl::StatusOr<Executable> Specialize(const ModelState& model, absl::Span<const 
     ASSIGN_OR_RETURN(const bool added, Supply(needs, model, inputs, import));
     if (!added) return error;
   }
+}
+
+}  // namespace
+
+DimValues RemainingBounds(const Signature& signature, DimValues max_dims) {
+  std::set<std::string> symbols;
+  for (const TensorInfo& input : signature.inputs) {
+    for (const Dim& dim : input.type.shape) dim.CollectSymbols(symbols);
+  }
+  std::erase_if(max_dims, [&](const auto& bound) { return !symbols.contains(bound.first); });
+  return max_dims;
+}
+
+absl::StatusOr<Plan> LowerWithin(Graph graph, const Device& device, const DimValues& bounds,
+                                 const std::optional<MemoryBudget>& budget) {
+  if (budget) {
+    ASSIGN_OR_RETURN(const BudgetPlanner planner,
+                     BudgetPlanner::Create(std::move(graph), device, bounds, *budget));
+    ASSIGN_OR_RETURN(FittedPlan fitted, planner.Fit(budget->bytes));
+    return std::move(fitted.plan);
+  }
+  ASSIGN_OR_RETURN(Plan plan, Lower(graph, device.target()));
+  plan.bounds = bounds;
+  return plan;
+}
+
+absl::StatusOr<Plan> MakePlan(Graph graph, const Device& device, const CompileOptions& options) {
+  RETURN_IF_ERROR(Optimize(graph, device.target()));
+  const DimValues bounds = RemainingBounds(graph.signature(), options.max_dims);
+  return LowerWithin(std::move(graph), device, bounds, options.memory_budget);
+}
+
+absl::StatusOr<SpecialGraph> ImportFor(const ModelState& model, const TensorMap& inputs,
+                                       const CompileOptions& options) {
+  RETURN_IF_ERROR(model.CheckOptions(options));
+  ASSIGN_OR_RETURN(const auto ordered, model.Order(inputs));
+  ASSIGN_OR_RETURN(DimValues fixed, model.Bind(ordered, options));
+  std::erase_if(fixed, [&](const auto& dim) { return options.max_dims.contains(dim.first); });
+  return ImportFixing(model, ordered, options, fixed);
+}
+
+absl::StatusOr<Executable> Specialize(const ModelState& model, absl::Span<const Tensor> inputs,
+                                      const CompileOptions& options, const DimValues& fixed) {
+  ASSIGN_OR_RETURN(SpecialGraph special, ImportFixing(model, inputs, options, fixed));
+  return WithContext(CompileGraph(std::move(special.graph), options, special.fixed_inputs),
+                     model.name);
 }
 
 absl::StatusOr<Executable> Compile(const Model& model, const CompileOptions& options) {
@@ -116,11 +128,9 @@ absl::StatusOr<Executable> CompileFor(const Model& model, const TensorMap& input
                                       const CompileOptions& options) {
   return NoThrow([&]() -> absl::StatusOr<Executable> {
     const ModelState& state = ModelState::Of(model);
-    RETURN_IF_ERROR(state.CheckOptions(options));
-    ASSIGN_OR_RETURN(const auto ordered, state.Order(inputs));
-    ASSIGN_OR_RETURN(DimValues fixed, state.Bind(ordered, options));
-    std::erase_if(fixed, [&](const auto& dim) { return options.max_dims.contains(dim.first); });
-    return Specialize(state, ordered, options, fixed);
+    ASSIGN_OR_RETURN(SpecialGraph special, ImportFor(state, inputs, options));
+    return WithContext(CompileGraph(std::move(special.graph), options, special.fixed_inputs),
+                       state.name);
   });
 }
 

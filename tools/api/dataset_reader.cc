@@ -116,6 +116,14 @@ DatasetReader::~DatasetReader() = default;
 
 int64_t DatasetReader::count() const { return state_->count(); }
 absl::Span<const DatasetInput> DatasetReader::inputs() const { return state_->inputs(); }
+int64_t DatasetReader::most_items_held() const {
+  int64_t bytes = 1;
+  for (const DatasetInput& input : inputs())
+    bytes += ByteSize(input.dtype, ElementCount(input.largest));
+  // One more passes the limit, and another is being read.
+  return std::min(count(), std::min<int64_t>(kMaxItemsAhead, kMaxBytesAhead / bytes) + 2);
+}
+
 absl::StatusOr<std::optional<TensorMap>> DatasetReader::Next() { return state_->Next(); }
 
 }  // namespace thimble

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "backends/calls.h"
 #include "backends/cpu/cpu_device.h"
 #include "backends/cpu/cpu_target.h"
 #include "ir/status.h"
@@ -48,6 +49,19 @@ absl::StatusOr<const Target*> FindTarget(std::string_view name) {
   }
   return absl::NotFoundError(
       absl::StrCat("there is no target '", name, "'; expected 'cpu' or 'opencl'"));
+}
+
+absl::StatusOr<Ints> ScratchOn(const Device& device, const Plan& plan, int threads) {
+  if (dynamic_cast<const Offline*>(&device) != nullptr) {
+    if (&device.target() != &CpuTarget()) return ScratchBytes(plan, opencl_backend->scratch_bytes);
+    ASSIGN_OR_RETURN(const auto cpu, OpenCpuDevice());
+    return ScratchOn(*cpu, plan, threads);
+  }
+  ASSIGN_OR_RETURN(const auto queue, device.OpenQueue({.threads = threads}));
+  return ScratchBytes(plan, [&](const KernelCall& call) -> absl::StatusOr<int64_t> {
+    ASSIGN_OR_RETURN(const auto command, queue->CreateCommand(call));
+    return command->scratch_bytes();
+  });
 }
 
 absl::StatusOr<std::shared_ptr<const Device>> OfflineDevice(std::string_view target) {

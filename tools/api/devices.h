@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "backends/device.h"
+#include "ir/plan.h"
 #include "ir/target.h"
 #include "thimble/runtime.h"
 
@@ -18,10 +20,16 @@ struct OpenClBackend {
   std::vector<DeviceInfo> (*list)();
   // The device that stands at `index` in that list, which is to go by `name`.
   absl::StatusOr<std::shared_ptr<const Device>> (*open)(int index, std::string_view name);
+  // What a typical device asks for.
+  absl::StatusOr<int64_t> (*scratch_bytes)(const KernelCall& call);
 };
 
 void SetOpenClBackend(const OpenClBackend* backend);
 
 absl::StatusOr<const Target*> FindTarget(std::string_view name);
+
+// The scratch that `device` needs for each step of a plan whose symbols have bounds. An offline
+// device answers for this machine's CPU, or for a typical OpenCL device.
+absl::StatusOr<Ints> ScratchOn(const Device& device, const Plan& plan, int threads);
 
 }  // namespace thimble

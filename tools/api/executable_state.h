@@ -34,6 +34,8 @@ absl::StatusOr<std::shared_ptr<const Device>> DeviceOrCpu(std::shared_ptr<const 
 
 // Refuses a count that RunnerOptions::threads does not allow.
 absl::Status CheckThreadCount(int threads);
+// `threads`, or for 0 the cores that this process may use.
+int ThreadsOrCores(int threads);
 
 // Plain copies that own their elements. Unlike Tensor::Clone, it reports a lack of memory.
 absl::StatusOr<std::vector<Tensor>> CopyTensors(absl::Span<const Tensor> tensors);

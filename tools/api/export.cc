@@ -23,12 +23,21 @@ absl::StatusOr<Graph> Import(const ModelState& model, const DimValues& dims) {
   return model.Import({.dims = dims, .keep_weights_read = true});
 }
 
+absl::Status AddWeights(ExportWriter& writer, const Plan& plan, const Target& target, uint64_t id) {
+  return writer.AddWeights(plan, id, [&](const PlanWeight& weight, WeightSink sink) {
+    return PackWeightInPieces(plan, weight, target, kDefaultPackingBytes, sink);
+  });
+}
+
+}  // namespace
+
 // `model.bin` is a likely name for a model's external data, and a possible one for a model.
-absl::Status CheckSourcesSurvive(const ModelState& model, const Graph& imported,
+absl::Status CheckSourcesSurvive(const ModelState& model,
+                                 const std::map<std::string, Constant, std::less<>>& weights,
                                  const Paths& outputs) {
   std::set<std::string> sources;
   if (model.onnx != nullptr) sources.insert(model.name);
-  for (const auto& [name, weight] : WeightsOf(imported)) {
+  for (const auto& [name, weight] : weights) {
     if (weight.source() != nullptr) sources.insert(weight.source()->name());
   }
   for (const std::string& output : outputs) {
@@ -42,16 +51,20 @@ absl::Status CheckSourcesSurvive(const ModelState& model, const Graph& imported,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Paths> Finish(ExportWriter& writer, const Plan& plan, const Target& target,
-                             uint64_t id) {
-  RETURN_IF_ERROR(writer.AddWeights(plan, id, [&](const PlanWeight& weight, std::byte* to) {
-    return PackWeight(plan, weight, target, to);
-  }));
-  RETURN_IF_ERROR(writer.Commit());
-  return writer.paths();
+absl::StatusOr<uint64_t> AddPlan(ExportWriter& writer, const ModelState& model,
+                                 const Graph& imported, const DimValues& dims, const Plan& plan,
+                                 const Target& target) {
+  ASSIGN_OR_RETURN(const Architecture architecture,
+                   DescribeArchitecture(imported, dims, plan.recipes.weights_read));
+  ASSIGN_OR_RETURN(ExecutableFile executable,
+                   WithContext(EncodeExecutable(plan, architecture), model.name));
+  // A fault of ours should show here, and not on the machine that has no compiler.
+  RETURN_IF_ERROR(DecodeAndCheck(executable, absl::StrCat("the export of ", model.name)).status());
+  const uint64_t id = executable.id();
+  RETURN_IF_ERROR(writer.AddExecutable(std::move(executable), plan, architecture));
+  RETURN_IF_ERROR(AddWeights(writer, plan, target, id));
+  return id;
 }
-
-}  // namespace
 
 absl::StatusOr<Paths> CompileAndExport(const Model& model, const std::string& executable_dir,
                                        const std::string& weights_dir,
@@ -62,21 +75,14 @@ absl::StatusOr<Paths> CompileAndExport(const Model& model, const std::string& ex
     ASSIGN_OR_RETURN(const auto device, options.device ? options.device : OfflineDevice());
     ASSIGN_OR_RETURN(auto writer, ExportWriter::Create(executable_dir, weights_dir, state.name));
     ASSIGN_OR_RETURN(const Graph imported, Import(state, options.dims));
-    RETURN_IF_ERROR(CheckSourcesSurvive(state, imported, writer.paths()));
+    RETURN_IF_ERROR(CheckSourcesSurvive(state, WeightsOf(imported), writer.paths()));
 
     const Target& target = device->target();
     ASSIGN_OR_RETURN(const Plan plan,
-                     WithContext(MakePlan(imported, target, options.max_dims), state.name));
-    ASSIGN_OR_RETURN(const Architecture architecture,
-                     DescribeArchitecture(imported, options.dims, plan.recipes.weights_read));
-    ASSIGN_OR_RETURN(ExecutableFile executable,
-                     WithContext(EncodeExecutable(plan, architecture), state.name));
-    // A fault of ours should show here, and not on the machine that has no compiler.
-    RETURN_IF_ERROR(
-        DecodeAndCheck(executable, absl::StrCat("the export of ", state.name)).status());
-    const uint64_t id = executable.id();
-    RETURN_IF_ERROR(writer.AddExecutable(std::move(executable), plan, architecture));
-    return Finish(writer, plan, target, id);
+                     WithContext(MakePlan(imported, *device, options), state.name));
+    RETURN_IF_ERROR(AddPlan(writer, state, imported, options.dims, plan, target).status());
+    RETURN_IF_ERROR(writer.Commit());
+    return writer.paths();
   });
 }
 
@@ -95,11 +101,13 @@ absl::StatusOr<Paths> ExportWeightsFor(const Model& model, const std::string& ex
     const std::string misfit = absl::StrCat(state.name, ": does not fit ", path);
     RETURN_IF_ERROR(WithContext(state.CheckOptions({.dims = architecture.dims}), misfit));
     ASSIGN_OR_RETURN(const Graph imported, Import(state, architecture.dims));
-    RETURN_IF_ERROR(CheckSourcesSurvive(state, imported, writer.paths()));
+    RETURN_IF_ERROR(CheckSourcesSurvive(state, WeightsOf(imported), writer.paths()));
     RETURN_IF_ERROR(WithContext(CheckArchitecture(architecture, imported), misfit));
     RETURN_IF_ERROR(WithContext(BindRecipes(file, imported, checked.plan), damaged));
     RETURN_IF_ERROR(WithContext(CheckRecipes(checked.plan), damaged));
-    return Finish(writer, checked.plan, *checked.target, file.id());
+    RETURN_IF_ERROR(AddWeights(writer, checked.plan, *checked.target, file.id()));
+    RETURN_IF_ERROR(writer.Commit());
+    return writer.paths();
   });
 }
 

@@ -7,8 +7,10 @@
 #include "exporter/codec.h"
 #include "exporter/paths.h"
 #include "exporter/weights_file.h"
+#include "ir/io/file.h"
 #include "ir/status.h"
 #include "thimble/runtime.h"
+#include "tools/api/budget/overhead.h"
 #include "tools/api/devices.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/no_throw.h"
@@ -24,6 +26,21 @@ struct MappedWeights {
   std::shared_ptr<const std::byte> block;
   MemoryCharge charge;
 };
+
+absl::Status OpenWeights(const std::string& path, uint64_t id, bool verify, Program& program) {
+  const Plan& plan = program.plan;
+  if (plan.budget && IsForCpu(plan)) {
+    ASSIGN_OR_RETURN(const auto file, OpenFile(path));
+    ASSIGN_OR_RETURN(const int64_t start, FindWeightBlock(*file, id, plan, verify));
+    program.weights_file = std::make_shared<FileBlock>(file, start, plan.weight_bytes);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(auto block, MapWeights(path, id, plan, verify));
+  const auto weights =
+      std::make_shared<MappedWeights>(std::move(block), plan.weight_bytes, program.account);
+  program.weights = {weights, weights->block.get()};
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -45,25 +62,25 @@ absl::StatusOr<Executable> Executable::Load(const std::string& path, const LoadO
                      WithContext(DecodeArchitecture(executable.architecture), file));
     const uint64_t id = executable.id();
     ASSIGN_OR_RETURN(const std::string weights_file, FindWeights(options.weights, file, id));
-    ASSIGN_OR_RETURN(auto block,
-                     MapWeights(weights_file, id, checked.plan, options.verify_weights));
+    if (options.memory_budget) {
+      RETURN_IF_ERROR(WithContext(CheckExportHolds(checked.plan, *options.memory_budget), file));
+    }
 
-    auto account = std::make_shared<MemoryAccount>();
-    const auto weights =
-        std::make_shared<MappedWeights>(std::move(block), checked.plan.weight_bytes, account);
     Program program = {.plan = std::move(checked.plan),
-                       .weights = {weights, weights->block.get()},
-                       .account = std::move(account),
+                       .spill_folder = options.spill_dir,
+                       .account = std::make_shared<MemoryAccount>(),
                        .rules = std::move(checked.rules)};
+    RETURN_IF_ERROR(OpenWeights(weights_file, id, options.verify_weights, program));
     ExecutableState state = {.dims = std::move(architecture.dims)};
     if (options.device != nullptr) {
       RETURN_IF_ERROR(WithContext(program.CheckTarget(*options.device), file));
       if (!options.device->memory().is_host()) {
         RETURN_IF_ERROR(WithContext(program.WeightsOn(*options.device).status(), file));
-        program.weights = nullptr;
+        if (!program.plan.budget) program.weights = nullptr;
         state.device = options.device;
       }
     }
+    if (program.plan.budget) ReturnFreeHeap();
     state.program = std::make_shared<const Program>(std::move(program));
     return ExecutableState::Wrap(std::move(state));
   });

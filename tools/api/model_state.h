@@ -1,6 +1,7 @@
 // What stands behind a Model, and the steps that Compile, CompileFor and Session share.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,10 +9,12 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "exporter/export_writer.h"
 #include "ir/graph.h"
 #include "ir/onnx/import.h"
 #include "ir/plan.h"
 #include "thimble/compiler.h"
+#include "tools/api/executable_state.h"
 
 namespace thimble {
 
@@ -37,8 +40,36 @@ struct ModelState {
   std::optional<Graph> graph;
 };
 
-// Optimises and lowers an imported graph.
-absl::StatusOr<Plan> MakePlan(Graph graph, const Target& target, const DimValues& max_dims);
+// The entries of `max_dims` for the symbols that were not fixed.
+DimValues RemainingBounds(const Signature& signature, DimValues max_dims);
+
+// Lowers an optimised graph, within the budget if there is one.
+absl::StatusOr<Plan> LowerWithin(Graph graph, const Device& device, const DimValues& bounds,
+                                 const std::optional<MemoryBudget>& budget);
+// Optimises an imported graph first.
+absl::StatusOr<Plan> MakePlan(Graph graph, const Device& device, const CompileOptions& options);
+
+// Packs the weights of a plan that was made for the target of `device`.
+absl::StatusOr<ExecutableState> PackPlan(Plan plan, const std::shared_ptr<const Device>& device,
+                                         const std::string& spill_dir = "");
+
+// Refuses `outputs` that would replace a file of the model, which has these weights.
+absl::Status CheckSourcesSurvive(const ModelState& model,
+                                 const std::map<std::string, Constant, std::less<>>& weights,
+                                 const std::vector<std::string>& outputs);
+// Adds the plan that was made from `imported`, and its weights. Gives the executable's id.
+absl::StatusOr<uint64_t> AddPlan(ExportWriter& writer, const ModelState& model,
+                                 const Graph& imported, const DimValues& dims, const Plan& plan,
+                                 const Target& target);
+
+struct SpecialGraph {
+  Graph graph;
+  TensorMap fixed_inputs;  // Whose values went into it.
+};
+
+// The graph behind CompileFor.
+absl::StatusOr<SpecialGraph> ImportFor(const ModelState& model, const TensorMap& inputs,
+                                       const CompileOptions& options);
 
 // An executable that accepts `inputs`. Beyond `options.dims` and `fixed`, it fixes only what the
 // model makes it fix.

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "backends/host_device.h"
 #include "backends/opencl/discovery.h"
 #include "backends/opencl/kernels/opencl_target.h"
 #include "backends/opencl/opencl_device.h"
@@ -42,7 +43,13 @@ absl::StatusOr<std::shared_ptr<const Device>> OpenDefault(int index, std::string
   return std::make_shared<const ClDevice>(NamedContext{std::move(context), std::string(name)});
 }
 
-constexpr OpenClBackend kBackend = {OpenClTarget, List, OpenDefault};
+absl::StatusOr<int64_t> TypicalScratch(const KernelCall& call) {
+  if (IsCollective(call)) return 0;
+  ASSIGN_OR_RETURN(const Launches launches, PlanLaunches(call, {.has_doubles = true}));
+  return launches.scratch_bytes;
+}
+
+constexpr OpenClBackend kBackend = {OpenClTarget, List, OpenDefault, TypicalScratch};
 
 // Before the initialisers of the caller's own statics, which may open a device.
 [[gnu::constructor(102)]] void Register() { SetOpenClBackend(&kBackend); }

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/cpu_device.h"
 #include "backends/executor.h"
+#include "ir/footprint.h"
 #include "ir/status.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/no_throw.h"
@@ -17,6 +18,10 @@ std::string_view Version() { return "0.1.0"; }
 absl::Status CheckThreadCount(int threads) {
   if (threads >= 0 && threads <= kMaxThreads) return absl::OkStatus();
   return Invalid("expected 1 to ", kMaxThreads, " threads, or 0 for every core, but got ", threads);
+}
+
+int ThreadsOrCores(int threads) {
+  return threads > 0 ? threads : std::min(AvailableCores(), kMaxThreads);
 }
 
 absl::StatusOr<std::vector<Tensor>> CopyTensors(absl::Span<const Tensor> tensors) {
@@ -63,11 +68,17 @@ const DimValues& Executable::dims() const { return state_->dims; }
 const DimValues& Executable::max_dims() const { return state_->program->plan.bounds; }
 int64_t Executable::weight_bytes() const { return state_->program->plan.weight_bytes; }
 
+std::optional<int64_t> Executable::memory_budget() const {
+  const std::optional<Budget>& budget = state_->program->plan.budget;
+  return budget ? std::optional(budget->bytes) : std::nullopt;
+}
+
 absl::StatusOr<Runner> Runner::Create(const Executable& executable, const RunnerOptions& options) {
   return NoThrow([&]() -> absl::StatusOr<Runner> {
     RETURN_IF_ERROR(CheckThreadCount(options.threads));
-    const int threads =
-        options.threads > 0 ? options.threads : std::min(AvailableCores(), kMaxThreads);
+    const std::optional<Budget>& budget = ExecutableState::Of(executable).program->plan.budget;
+    int threads = ThreadsOrCores(options.threads);
+    if (budget && options.threads == 0) threads = std::min(threads, budget->threads);
     const std::shared_ptr<const Device>& bound = executable.device();
     ASSIGN_OR_RETURN(auto device, DeviceOrCpu(options.device ? options.device : bound));
     if (bound != nullptr && !device->memory().is_host() &&
@@ -120,7 +131,9 @@ absl::Status Runner::Wait() {
 int Runner::threads() const { return state_->threads; }
 
 int64_t Runner::planned_bytes() const {
-  return state_->executable.weight_bytes() + state_->executor->arena_bytes();
+  const Plan& plan = ExecutableState::Of(state_->executable).program->plan;
+  return (plan.budget ? FootprintOf(plan).weights : plan.weight_bytes) +
+         state_->executor->arena_bytes();
 }
 
 void Runner::SetProfiling(bool on) { state_->executor->SetProfiling(on); }

@@ -59,14 +59,30 @@ class Session::State {
   const Model& model() const { return model_; }
   int compilations() const { return compilations_; }
 
+  absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs) {
+    std::unique_lock turn(budget_mutex_, std::defer_lock);
+    if (options_.compile.memory_budget) turn.lock();
+    ASSIGN_OR_RETURN(const auto pool, PoolFor(inputs));
+    return pool->Run(inputs);
+  }
+
+ private:
   absl::StatusOr<std::shared_ptr<RunnerPool>> PoolFor(absl::Span<const Tensor> inputs) {
     const ModelState& model = ModelState::Of(model_);
-    RETURN_IF_ERROR(model.Bind(inputs, options_.compile).status());
+    ASSIGN_OR_RETURN(DimValues sizes, model.Bind(inputs, options_.compile));
     if (auto pool = Find(inputs)) return pool;
 
     const std::scoped_lock compiling(compile_mutex_);
     if (auto pool = Find(inputs)) return pool;  // Another thread has just compiled it.
-    ASSIGN_OR_RETURN(Executable executable, Specialize(model, inputs, options_.compile, {}));
+    DimValues fixed;
+    if (options_.compile.memory_budget) {
+      // The budget is for one executable, and needs a number for each size that has no bound.
+      fixed = std::move(sizes);
+      std::erase_if(fixed,
+                    [&](const auto& dim) { return options_.compile.max_dims.contains(dim.first); });
+      pools_.clear();
+    }
+    ASSIGN_OR_RETURN(Executable executable, Specialize(model, inputs, options_.compile, fixed));
     ++compilations_;
     auto pool = std::make_shared<RunnerPool>(
         std::move(executable),
@@ -77,7 +93,6 @@ class Session::State {
     return pool;
   }
 
- private:
   std::shared_ptr<RunnerPool> Find(absl::Span<const Tensor> inputs) {
     const std::scoped_lock lock(pools_mutex_);
     for (auto pool = pools_.begin(); pool != pools_.end(); ++pool) {
@@ -90,6 +105,7 @@ class Session::State {
 
   const Model model_;
   const SessionOptions options_;
+  std::mutex budget_mutex_;  // Under a budget, runs take turns.
   // Two locks, so that runs of what is compiled go on while one thread compiles.
   std::mutex compile_mutex_;
   std::mutex pools_mutex_;
@@ -103,6 +119,9 @@ absl::StatusOr<Session> Session::Create(Model model, SessionOptions options) {
     RETURN_IF_ERROR(CheckThreadCount(options.threads));
     if (options.max_executables < 1) {
       return Invalid("max_executables must be at least 1, but got ", options.max_executables);
+    }
+    if (auto& budget = options.compile.memory_budget; budget && budget->threads == 0) {
+      budget->threads = options.threads;
     }
     ASSIGN_OR_RETURN(options.compile.device, DeviceOrCpu(options.compile.device));
     return Session(std::make_unique<State>(std::move(model), std::move(options)));
@@ -118,10 +137,7 @@ const Model& Session::model() const { return state_->model(); }
 int Session::compilations() const { return state_->compilations(); }
 
 absl::StatusOr<std::vector<Tensor>> Session::Run(absl::Span<const Tensor> inputs) const {
-  return NoThrow([&]() -> absl::StatusOr<std::vector<Tensor>> {
-    ASSIGN_OR_RETURN(const auto pool, state_->PoolFor(inputs));
-    return pool->Run(inputs);
-  });
+  return NoThrow([&] { return state_->Run(inputs); });
 }
 
 absl::StatusOr<TensorMap> Session::Run(const TensorMap& inputs) const {

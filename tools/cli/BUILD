@@ -22,6 +22,7 @@ cc_library(
         "//ir:status",
         "//ir/io:atomic_file",
         "//ir/io:file",
+        "//ir/io:spill_file",
         "//ir/io:tensor_file",
         "//third_party:abseil",
         "//tools/api:npy",
@@ -47,6 +48,7 @@ cc_library(
     deps = [
         ":run",
         "//ir:tensor",
+        "//ir/io:byte_count",
         "//third_party:abseil",
         "//third_party:json",
     ],
@@ -62,11 +64,15 @@ cc_library(
         "flags.h",
         "program.h",
     ],
-    visibility = ["//tools/placer:__pkg__"],
+    visibility = [
+        "//tools/mpi:__pkg__",
+        "//tools/placer:__pkg__",
+    ],
     deps = [
         ":run",
         "//backends/cpu",
         "//ir:status",
+        "//ir/io:byte_count",
         "//third_party:abseil",
         "//third_party:cli11",
     ],
@@ -91,11 +97,13 @@ cc_library(
         "inspect.cc",
         "inspect_export.cc",
         "opt.cc",
+        "plan.cc",
         "run_model.cc",
     ],
     hdrs = [
         "commands.h",
         "exports.h",
+        "plan.h",
     ],
     deps = [
         ":run",
@@ -170,24 +178,39 @@ cc_library(
 )
 
 cc_library(
-    name = "main",
-    srcs = [
-        "arguments.cc",
-        "arguments.h",
-        "main.cc",
-    ],
-    visibility = ["//tools:__pkg__"],
+    name = "arguments",
+    srcs = ["arguments.cc"],
+    hdrs = ["arguments.h"],
+    visibility = ["//tools/mpi:__pkg__"],
     deps = [
         ":commands",
         ":program",
-        ":reports",
         ":train",
-        "//exporter:files",
+        "//backends/cpu",
         "//ir:status",
         "//passes:pipeline",
         "//third_party:abseil",
         "//third_party:cli11",
         "//tools/bench",
+    ],
+)
+
+cc_library(
+    name = "main",
+    srcs = [
+        "launcher.cc",
+        "launcher.h",
+        "main.cc",
+    ],
+    visibility = ["//tools:__pkg__"],
+    deps = [
+        ":arguments",
+        ":commands",
+        ":program",
+        ":reports",
+        "//exporter:files",
+        "//ir:status",
+        "//third_party:abseil",
     ],
 )
 
@@ -211,7 +234,10 @@ cc_test(
 
 cc_test(
     name = "exports_test",
-    srcs = ["exports_test.cc"],
+    srcs = [
+        "budget_test.cc",
+        "exports_test.cc",
+    ],
     data = glob(["testdata/v*/*"]) + [
         "//tools:thimble",
         "//tools:thimble-run",
@@ -246,6 +272,23 @@ opencl_test(
         "//third_party:json",
         "//tools/api:npy",
         "//tools/testing:onnx_text",
+        "//tools/testing:subprocess",
+    ],
+)
+
+cc_test(
+    name = "train_test",
+    srcs = ["train_test.cc"],
+    data = ["//tools:thimble"],
+    deps = [
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//ir/io:scratch_folder",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
+        "//third_party:json",
+        "//tools/api:npy",
+        "//tools/api:training_testing",
         "//tools/testing:subprocess",
     ],
 )

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "backends/cpu/cpu_device.h"
 #include "ir/status.h"
 #include "passes/pipeline.h"
 #include "tools/cli/flags.h"
@@ -27,10 +28,15 @@ void Describe(CLI::App& command, CompileRequest& compile) {
       ->type_name("NAME");
   AddDims(command, "--dim", compile.dims, "Fix a symbolic dimension");
   AddDims(command, "--max-dim", compile.max_dims, "Bound a symbolic dimension");
+  CLI::Option* budget = AddBudget(command, compile.memory_budget);
+  AddNumber(command, "--threads", compile.threads, 1, kMaxThreads,
+            "The most threads within that budget (default: the cores that this process may use)")
+      ->needs(budget);
   AddPath(command, "--for", compile.for_executable,
           "Compile nothing, and pack the weights for this earlier executable", "EXECUTABLE")
       ->needs(weights)
       ->excludes(executable)
+      ->excludes(budget)
       ->excludes("--dim")
       ->excludes("--max-dim");
   command.parse_complete_callback([&compile] {
@@ -38,6 +44,12 @@ void Describe(CLI::App& command, CompileRequest& compile) {
       throw CLI::ValidationError("expected --executable-dir, --weights-dir or both");
     }
   });
+}
+
+void Describe(CLI::App& command, PlanRequest& plan) {
+  DescribeRun(command, plan.run, "An ONNX file");
+  AddPath(command, "--html", plan.html, "Draw the plan, and the time at other budgets",
+          "FILE.html");
 }
 
 void Describe(CLI::App& command, DatasetRequest& dataset) {
@@ -143,6 +155,8 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
   AddCommand<DatasetRequest>(app, arguments, "dataset",
                              "Check and export items for a model's inputs");
   AddCommand<TrainRequest>(app, arguments, "train", "Train or fine-tune a model");
+  AddCommand<PlanRequest>(app, arguments, "plan",
+                          "Show the memory that `run` would use with these flags");
   AddCommand<InspectRequest>(app, arguments, "inspect", "Describe a model or an exported file");
   AddCommand<OptRequest>(app, arguments, "opt", "Print the IR as text after the named passes");
   AddCommand<BenchRequest>(app, arguments, "bench", "Measure Thimble beside other frameworks");

@@ -8,6 +8,7 @@
 #include "tools/bench/bench.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/exports.h"
+#include "tools/cli/plan.h"
 #include "tools/cli/train.h"
 
 namespace thimble {
@@ -20,7 +21,7 @@ struct PrintRequest {
 };
 
 struct Arguments {
-  std::variant<PrintRequest, RunRequest, CompileRequest, DatasetRequest, TrainRequest,
+  std::variant<PrintRequest, RunRequest, CompileRequest, DatasetRequest, TrainRequest, PlanRequest,
                InspectRequest, OptRequest, BenchRequest, DevicesRequest>
       request;
   bool json = false;

@@ -22,12 +22,14 @@ absl::StatusOr<FilesReport> CompileCommand(const CompileRequest& request) {
   ASSIGN_OR_RETURN(const auto device, OfflineDevice(request.target));
   ASSIGN_OR_RETURN(const Model model, LoadOnnx(request.model));
   const std::string weights_dir = request.weights_dir.value_or("");
+  CompileOptions options = {device, request.dims, request.max_dims};
+  if (request.memory_budget)
+    options.memory_budget = {*request.memory_budget, request.threads, true};
   FilesReport report;
-  ASSIGN_OR_RETURN(report.files,
-                   request.for_executable
-                       ? ExportWeightsFor(model, *request.for_executable, weights_dir)
-                       : CompileAndExport(model, request.executable_dir.value_or(""), weights_dir,
-                                          {device, request.dims, request.max_dims}));
+  ASSIGN_OR_RETURN(report.files, request.for_executable
+                                     ? ExportWeightsFor(model, *request.for_executable, weights_dir)
+                                     : CompileAndExport(model, request.executable_dir.value_or(""),
+                                                        weights_dir, options));
   return report;
 }
 

@@ -19,6 +19,8 @@ struct CompileRequest {
   std::string target = "cpu";
   DimValues dims;
   DimValues max_dims;
+  std::optional<int64_t> memory_budget;
+  int threads = 0;
 };
 
 struct DatasetRequest {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/strip.h"
 #include "backends/cpu/cpu_device.h"
+#include "ir/io/byte_count.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -59,6 +60,21 @@ CLI::Option* AddPath(CLI::App& command, const std::string& flag, std::optional<s
   return command.add_option_function<std::string>(flag, set, help)->type_name(spelling);
 }
 
+CLI::Option* AddBudget(CLI::App& command, std::optional<int64_t>& bytes) {
+  const auto set = [&bytes](const std::string& word) {
+    bytes = ParseBytes(word);
+    if (bytes) return;
+    throw CLI::ValidationError(
+        "--memory-budget",
+        absl::StrCat("expected a size such as 64MiB or 1.5GB, but got '", word, "'"));
+  };
+  return command
+      .add_option_function<std::string>(
+          "--memory-budget", set,
+          "The most resident memory of the whole process, or on OpenCL the most device memory")
+      ->type_name("SIZE");
+}
+
 void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_help) {
   InputRequest& inputs = run.inputs;
   command.add_option("MODEL", run.model, model_help)->required()->type_name("");
@@ -88,6 +104,10 @@ void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_he
       ->type_name("NAME");
   AddNumber(command, "--threads", run.threads, 1, kMaxThreads,
             "Threads to use (default: the cores that this process may use)");
+  AddBudget(command, run.memory_budget);
+  AddPath(command, "--spill-dir", run.spill_dir,
+          "Where a budget keeps what does not fit (default: a temporary folder on a disk)",
+          "FOLDER");
   AddNumber(command, "--repeat", run.repeat, 0, kMaxRepeats, "Time N runs after the first");
   AddSeconds(command, "--warmup", "Run untimed for this long before the repeats",
              [&run](double seconds) { run.warmup = seconds; });

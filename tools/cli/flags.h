@@ -43,6 +43,8 @@ void AddDims(CLI::App& command, const std::string& flag, DimValues& dims, const 
 CLI::Option* AddPath(CLI::App& command, const std::string& flag, std::optional<std::string>& path,
                      const std::string& help, const std::string& spelling = "FILE.npz");
 
+CLI::Option* AddBudget(CLI::App& command, std::optional<int64_t>& bytes);
+
 void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_help);
 
 // The answer to --help or --version, if that is what was asked for. Every error is one of usage.

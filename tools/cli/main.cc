@@ -4,6 +4,7 @@
 #include "tools/cli/arguments.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
+#include "tools/cli/launcher.h"
 #include "tools/cli/program.h"
 #include "tools/cli/text.h"
 
@@ -34,6 +35,7 @@ absl::StatusOr<std::string> Execute(const Arguments& arguments) {
                        RETURN_IF_ERROR(TrainCommand(request, arguments.json));
                        return "";
                      },
+                     [&](const PlanRequest& request) { return show(PlanCommand(request)); },
                      [&](const InspectRequest& request) {
                        if (!IsExport(request.model)) return show(InspectCommand(request));
                        return show(InspectExport(request.model, request.dims, request.verify,
@@ -47,6 +49,7 @@ absl::StatusOr<std::string> Execute(const Arguments& arguments) {
 
 absl::StatusOr<Work> Parse(int argc, const char* const* argv) {
   ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments(argc, argv));
+  if (std::holds_alternative<TrainRequest>(arguments.request)) RETURN_IF_ERROR(HandOverToMpi(argv));
   return [arguments] { return Execute(arguments); };
 }
 

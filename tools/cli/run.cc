@@ -1,9 +1,11 @@
 #include "tools/cli/run.h"
 
 #include <algorithm>
+#include <cstdio>
 
 #include "exporter/paths.h"
 #include "ir/io/atomic_file.h"
+#include "ir/io/spill_file.h"
 #include "ir/status.h"
 #include "thimble/npy.h"
 #include "thimble/remote.h"
@@ -152,6 +154,38 @@ std::string DescribeOpenCl(const std::shared_ptr<const Device>& device) {
 
 }  // namespace
 
+absl::StatusOr<MemoryBudget> BudgetOf(const RunRequest& request) {
+  MemoryBudget budget = {request.memory_budget.value_or(0), request.threads, true};
+  if (!request.dataset) return budget;
+  ASSIGN_OR_RETURN(const DatasetReader dataset, DatasetReader::Open(*request.dataset));
+  budget.input_sets += dataset.most_items_held();
+  if (request.output) budget.output_sets = dataset.count();
+  return budget;
+}
+
+absl::Status CheckSpillDir(const std::optional<std::string>& folder) {
+  if (!folder) return absl::OkStatus();
+  RETURN_IF_ERROR(SpillFile::Create(*folder, 0).status());
+  if (IsInMemory(*folder)) {
+    std::fprintf(stderr, "warning: %s is in memory, so what is spilled there still takes memory\n",
+                 folder->c_str());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FirstInputs> ReadFirstInputs(const RunRequest& request,
+                                            absl::Span<const ModelPort> ports) {
+  FirstInputs first = {.max_dims = request.inputs.max_dims};
+  std::optional<TensorMap> item;
+  if (request.dataset) {
+    ASSIGN_OR_RETURN(first.dataset, DatasetReader::Open(*request.dataset));
+    ASSIGN_OR_RETURN(item, first.dataset->Next());
+    first.max_dims = BoundVaryingDims(ports, *first.dataset, std::move(first.max_dims));
+  }
+  ASSIGN_OR_RETURN(first.inputs, GatherInputs(ports, request.inputs, item.value_or(TensorMap())));
+  return first;
+}
+
 absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
                                 const RunRequest& request, absl::Span<const ModelPort> ports,
                                 MakeExecutable make) {
@@ -162,16 +196,9 @@ absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
         {request.model, request.weights, request.dataset, request.inputs.archive}));
     RETURN_IF_ERROR(AtomicFile::Create(*request.output).status());
   }
-  std::optional<DatasetReader> dataset;
-  std::optional<TensorMap> first_item;
-  DimValues max_dims = request.inputs.max_dims;
-  if (request.dataset) {
-    ASSIGN_OR_RETURN(dataset, DatasetReader::Open(*request.dataset));
-    ASSIGN_OR_RETURN(first_item, dataset->Next());
-    max_dims = BoundVaryingDims(ports, *dataset, std::move(max_dims));
-  }
-  ASSIGN_OR_RETURN(TensorMap inputs,
-                   GatherInputs(ports, request.inputs, first_item.value_or(TensorMap())));
+  RETURN_IF_ERROR(CheckSpillDir(request.spill_dir));
+  ASSIGN_OR_RETURN(FirstInputs first, ReadFirstInputs(request, ports));
+  auto& [inputs, max_dims, dataset] = first;
   ASSIGN_OR_RETURN(const Executable executable, make(inputs, max_dims));
   ASSIGN_OR_RETURN(Runner runner, WithContext(Runner::Create(executable, {device, request.threads}),
                                               request.model));
@@ -201,9 +228,12 @@ absl::StatusOr<RunReport> RunExport(const RunRequest& request) {
                    "`thimble compile`");
   }
   ASSIGN_OR_RETURN(const auto device, OpenDevice(request.device));
-  ASSIGN_OR_RETURN(
-      const Executable executable,
-      Executable::Load(request.model, {request.weights.value_or(""), request.verify, device}));
+  LoadOptions options = {request.weights.value_or(""), request.verify, device};
+  options.spill_dir = request.spill_dir.value_or("");
+  if (request.memory_budget) {
+    ASSIGN_OR_RETURN(options.memory_budget, BudgetOf(request));
+  }
+  ASSIGN_OR_RETURN(const Executable executable, Executable::Load(request.model, options));
   std::vector<ModelPort> ports;
   for (const auto& [name, type] : executable.inputs()) ports.push_back({name, type});
   // Inputs that are made up then reach the bounds, as they do with --max-dim.

@@ -23,6 +23,8 @@ struct RunRequest {
   std::optional<std::string> output;
   std::string device = "cpu";
   int threads = 0;
+  std::optional<int64_t> memory_budget;
+  std::optional<std::string> spill_dir;
   int repeat = 0;
   // In seconds: untimed runs after the first, and an early end to the repeats.
   double warmup = 0;
@@ -51,6 +53,21 @@ struct RunReport {
   std::optional<std::vector<StepProfile>> profile;
   std::vector<HostStep> host_steps;
 };
+
+// What the whole process of that run holds. Without --memory-budget, its bytes are 0.
+absl::StatusOr<MemoryBudget> BudgetOf(const RunRequest& request);
+
+// Refuses a --spill-dir that is of no use, and warns of one in memory.
+absl::Status CheckSpillDir(const std::optional<std::string>& folder);
+
+struct FirstInputs {
+  TensorMap inputs;
+  DimValues max_dims;                    // Also for those that vary within the dataset.
+  std::optional<DatasetReader> dataset;  // After its first item.
+};
+
+absl::StatusOr<FirstInputs> ReadFirstInputs(const RunRequest& request,
+                                            absl::Span<const ModelPort> ports);
 
 // Gives the executable for inputs like these, with the dimensions that the second argument bounds.
 using MakeExecutable =

@@ -13,9 +13,15 @@ absl::StatusOr<RunReport> RunCommand(const RunRequest& request) {
     return Invalid(request.model,
                    ": is an ONNX file, but --weights and --verify are for an exported executable");
   }
+  CompileOptions options = {device, request.inputs.dims};
+  options.spill_dir = request.spill_dir.value_or("");
+  if (request.memory_budget) {
+    ASSIGN_OR_RETURN(options.memory_budget, BudgetOf(request));
+  }
   return RunOn(device, request, model.inputs(),
                [&](const TensorMap& inputs, const DimValues& max_dims) {
-                 return CompileFor(model, inputs, {device, request.inputs.dims, max_dims});
+                 options.max_dims = max_dims;
+                 return CompileFor(model, inputs, options);
                });
 }
 

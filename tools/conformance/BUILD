@@ -58,6 +58,7 @@ cc_test(
         "//ir/eval",
         "//ir/onnx:import",
         "//ir/rules:verify",
+        "//passes/train:differences",
         "//third_party:googletest_main",
     ],
 )
@@ -92,6 +93,37 @@ cc_library(
         "//passes/train",
         "//passes/train:random_model",
         "//third_party:googletest",
+    ],
+)
+
+cc_library(
+    name = "budget_checks",
+    testonly = True,
+    srcs = ["budget_checks.cc"],
+    hdrs = ["budget_checks.h"],
+    deps = [
+        "//backends:device",
+        "//backends:executor",
+        "//exporter:files",
+        "//ir:random",
+        "//ir:status",
+        "//ir/testing",
+        "//passes:pipeline",
+        "//passes/lower",
+        "//passes/memory:fit",
+        "//passes/memory:replay",
+        "//passes/train:random_model",
+        "//third_party:googletest",
+    ],
+)
+
+cc_test(
+    name = "budget_test",
+    srcs = ["budget_test.cc"],
+    deps = [
+        ":budget_checks",
+        "//backends/cpu",
+        "//third_party:googletest_main",
     ],
 )
 

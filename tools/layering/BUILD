@@ -5,12 +5,14 @@ load("//third_party/precompiled:cc.bzl", "cc_test")
 # A genquery cannot say `//...`. These reach every library that ships.
 ROOTS = [
     "//:compiler",
+    "//:mpi",
     "//:npy",
     "//:opencl",
     "//:runtime",
     "//:trainer",
     "//:training",
     "//tools:thimble",
+    "//tools:thimble-mpi",
     "//tools:thimble-run",
 ]
 

@@ -27,7 +27,10 @@ struct Rule {
 std::vector<Rule> Rules() {
   const Labels opencl = {"//backends/opencl", "//third_party:opencl"};
   const Labels compiler = {"//passes", "//ir/onnx", "//third_party:onnx", "//third_party:protobuf"};
+  const Labels mpi = {"//backends/mpi", "//third_party:mpi"};
   return {
+      {"//:training", mpi, {}},
+      {"//tools/cli", mpi, {}},
       {"//ir", {"/"}, {"//ir", "//third_party"}},
       {"//passes", {"/"}, {"//passes", "//ir", "//third_party"}},
       {"//backends", {"/"}, {"//backends", "//ir", "//third_party"}},
@@ -123,6 +126,7 @@ TEST(Layering, CatchesEachKindOfBreach) {
        "//:runtime must not reach //backends/opencl"},
       {"//backends/opencl:context", "//passes:pipeline",
        "//:opencl must not reach //passes:pipeline"},
+      {"//backends:collectives", "//backends/mpi:mpi", "//:training must not reach //backends/mpi"},
       {"//ir:scalar", "//ir:graph", "//backends/cpu/kernels must not reach //ir:graph"},
       {"//ir:scalar", "//third_party:protobuf", "kernels must not reach //third_party:protobuf"},
       {"//ir:plan", "@thimble_prefix//:onnx", "except through //third_party"},

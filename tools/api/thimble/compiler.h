@@ -50,6 +50,11 @@ struct CompileOptions {
   // The largest values of symbolic dimensions. A runner refuses larger ones, and if every symbol
   // has a bound it allocates its memory once.
   DimValues max_dims;
+  // It needs a size or a bound for every dimension. Below the least that the model can do with, the
+  // error is ResourceExhausted, and names that.
+  std::optional<MemoryBudget> memory_budget;
+  // For packed weights and swapped tensors, as in LoadOptions.
+  std::string spill_dir;
 };
 
 // One executable for all sizes of the dimensions that stay symbolic. A model that needs a number
@@ -93,10 +98,12 @@ ItemSource Items(Iterator begin, End end) {
 
 // Writes `count` items for some or all of the model's inputs, one item at a time and without
 // compiling. With an export's .json file as `metadata`, the model must agree with it, and the items
-// must fit its sizes and bounds. A failure leaves no file.
+// must fit its sizes and bounds. `labels` are targets for training, which a DatasetReader leaves
+// out. A failure leaves no file.
 absl::Status ExportDataset(const Model& model, const ItemSources& inputs, int64_t count,
                            const std::string& file,
-                           const std::optional<std::string>& metadata = std::nullopt);
+                           const std::optional<std::string>& metadata = std::nullopt,
+                           const ItemSources& labels = {});
 
 struct SessionOptions {
   CompileOptions compile;  // Its device also runs the model.
@@ -106,7 +113,8 @@ struct SessionOptions {
 };
 
 // Runs a model on whatever inputs it accepts, from any number of threads, and compiles on demand:
-// once for all sizes where it can, and otherwise for each set of shapes or deciding values.
+// once for all sizes where it can, and otherwise for each set of shapes or deciding values. Under a
+// memory budget it keeps one executable, runs take turns, and sizes without a bound are fixed.
 class Session {
  public:
   static absl::StatusOr<Session> Create(Model model, SessionOptions options = {});

@@ -47,6 +47,21 @@ struct ModelPort {
   std::optional<TensorType> type;
 };
 
+// A limit on memory that is kept for certain. docs/memory.md says how.
+struct MemoryBudget {
+  // On the CPU, all that Thimble allocates or maps for an executable and its one runner, compiling
+  // included. On OpenCL, all device memory.
+  int64_t bytes = 0;
+  // The most threads that the runner may have. 0 stands for the cores that this process may use.
+  int threads = 0;
+
+  // Whether, on the CPU, `bytes` is the peak resident memory of the whole process instead. That is
+  // for a program which holds little but this many sets of inputs, and copies of the outputs.
+  bool whole_process = false;
+  int64_t input_sets = 1;
+  int64_t output_sets = 0;
+};
+
 struct LoadOptions {
   // The weights file or its folder. Empty stands for the executable's folder.
   std::string weights;
@@ -55,6 +70,11 @@ struct LoadOptions {
   // An OpenCL device gets the weights at once, and the executable is bound to it. Otherwise they go
   // to each device when its first runner is made.
   std::shared_ptr<const Device> device;
+  // Refuses an export that does not hold this. One that was compiled with a budget holds its own
+  // in any case.
+  std::optional<MemoryBudget> memory_budget;
+  // Where it swaps to. Empty stands for a folder for temporary files that is not in memory.
+  std::string spill_dir;
 };
 
 // A compiled model with its weights. It is immutable, and copies share everything, so any number of
@@ -77,6 +97,8 @@ class Executable {
   const DimValues& max_dims() const;
   // The memory that the packed weights take, once for all runners.
   int64_t weight_bytes() const;
+  // What it was compiled to hold, if anything. It can then have only one runner at a time.
+  std::optional<int64_t> memory_budget() const;
 
  private:
   friend struct ExecutableState;
@@ -181,6 +203,8 @@ class DatasetReader {
   // At least 1.
   int64_t count() const;
   absl::Span<const DatasetInput> inputs() const;
+  // The memory that it holds at once is at most that of this many of its largest items.
+  int64_t most_items_held() const;
 
   // Nothing after the last item. Each is checked against its checksums, and an error repeats.
   absl::StatusOr<std::optional<TensorMap>> Next();

@@ -1,0 +1,45 @@
+#include "ir/footprint.h"
+
+#include <set>
+#include <string>
+
+#include "ir/status.h"
+
+namespace thimble {
+
+int64_t BufferBytes(const Plan& plan, int buffer) {
+  return plan.buffers[buffer].bytes.Substitute(plan.bounds).value();
+}
+
+absl::Status CheckBounded(const Signature& signature, const DimValues& bounds) {
+  std::set<std::string> symbols;
+  for (const TensorInfo& input : signature.inputs) {
+    for (const Dim& dim : input.type.shape) dim.CollectSymbols(symbols);
+  }
+  for (const std::string& symbol : symbols) {
+    if (!bounds.contains(symbol)) {
+      return Invalid("a memory budget needs a size or a bound for dimension '", symbol, "'");
+    }
+  }
+  return absl::OkStatus();
+}
+
+Footprint FootprintOf(const Plan& plan) {
+  std::set<int> state_inputs;
+  for (const StateLink& link : plan.signature.state) state_inputs.insert(link.input);
+  Footprint footprint = {.arena = RoundUp(plan.budget->arena_bytes, kPageBytes)};
+  for (int i = 0; i < std::ssize(plan.buffers); ++i) {
+    const Buffer& buffer = plan.buffers[i];
+    if (buffer.is_slow) continue;
+    if (buffer.kind == Buffer::Kind::kWeight) {
+      footprint.weights += RoundUp(BufferBytes(plan, i), kSlotAlignment);
+    } else if (buffer.kind == Buffer::Kind::kInput && state_inputs.contains(buffer.index)) {
+      footprint.state += RoundUp(BufferBytes(plan, i), kSlotAlignment);
+    }
+  }
+  footprint.weights = RoundUp(footprint.weights, kPageBytes);
+  footprint.state = RoundUp(footprint.state, kPageBytes);
+  return footprint;
+}
+
+}  // namespace thimble

@@ -1,0 +1,13 @@
+// The check of plans under a memory budget, which every device must pass.
+#pragma once
+
+#include "backends/device.h"
+
+namespace thimble {
+
+// Fits a random graph or training step into a random budget, stores the plan and reads it back, and
+// runs it twice. Adds a GoogleTest failure unless it keeps the budget, and gives the bits of the
+// plan without one. Says whether the plan wrote to the slower tier.
+bool CheckRandomBudget(const Device& device, int seed);
+
+}  // namespace thimble
