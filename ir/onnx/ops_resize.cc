@@ -269,7 +269,8 @@ std::vector<Tap> GridTaps(OnnxCall& c, ValueId unit, const Dim& size) {
   std::vector<Tap> taps;
   for (int offset = 1 - reach; offset <= reach; ++offset) {
     const ValueId position = Plus(b, below, offset);
-    const ValueId d = b.Map(kAbs, {b.Sub(position, at)});
+    // Not abs, whose slope of 0 would spoil the gradient of a point that lies on a pixel.
+    const ValueId d = offset <= 0 ? b.Sub(at, position) : b.Sub(position, at);
     const ValueId weight = reach == 2 ? CubicWeight(b, d, -0.75) : b.Sub(b.ScalarLike(d, 1), d);
     taps.push_back(PaddedTap(c, position, weight, size));
   }

@@ -65,6 +65,22 @@ cc_library(
 )
 
 cc_library(
+    name = "differences",
+    testonly = True,
+    srcs = ["differences.cc"],
+    hdrs = ["differences.h"],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        ":gradients",
+        "//ir:builder",
+        "//ir/eval",
+        "//ir/testing",
+        "//third_party:abseil",
+        "//third_party:googletest",
+    ],
+)
+
+cc_library(
     name = "random_model",
     testonly = True,
     srcs = ["random_model.cc"],
@@ -74,11 +90,11 @@ cc_library(
         "//tools:__subpackages__",
     ],
     deps = [
+        ":differences",
         ":train",
         "//ir:builder",
         "//ir:random",
         "//ir:training",
-        "//ir/eval",
         "//ir/testing",
         "//third_party:abseil",
     ],
@@ -99,6 +115,7 @@ cc_test(
         "testing.h",
     ],
     deps = [
+        ":differences",
         ":gradients",
         ":random_model",
         ":train",

@@ -1,6 +1,5 @@
 #include "passes/train/gradients.h"
 
-#include <cmath>
 #include <string>
 
 #include "absl/log/check.h"
@@ -9,6 +8,7 @@
 #include "ir/eval/evaluator.h"
 #include "ir/testing/tensors.h"
 #include "ir/text/text.h"
+#include "passes/train/differences.h"
 #include "passes/train/testing.h"
 
 namespace thimble {
@@ -31,27 +31,11 @@ Graph Differentiated(std::string_view text) {
 
 // Checks the gradient of each f64 input along two random directions. `%y` is the result.
 void CheckByDifferences(const std::string& body) {
-  const std::string text = body + " output y %y";
-  const Graph forward = Parse(text);
-  const Graph backward = Differentiated(text);
-  for (const uint64_t seed : {1, 2}) {
-    std::vector<Tensor> inputs = RandomInputs(backward, seed, {{"n", 1 + 2 * seed}});
-    const absl::StatusOr<std::vector<Tensor>> gradients = Evaluate(backward, inputs);
-    ASSERT_EQ(gradients.status(), absl::OkStatus()) << text;
-    const Tensor dy = inputs.back();
-    inputs.pop_back();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].dtype() != DType::kF64) continue;
-      const Tensor direction = RandomTensor(DType::kF64, inputs[i].shape(), seed + 100);
-      const std::optional<double> slope = Slope([&](double t) {
-        std::vector<Tensor> moved = inputs;
-        moved[i] = Moved(inputs[i], direction, t);
-        return Dot(Evaluate(forward, moved)->front(), dy);
-      });
-      ASSERT_TRUE(slope.has_value()) << text;
-      EXPECT_NEAR(Dot((*gradients)[i], direction), *slope, 1e-7 * (1 + std::abs(*slope)))
-          << "input " << i << " of " << text;
-    }
+  SCOPED_TRACE(body);
+  const Graph graph = Parse(body + " output y %y");
+  for (const int seed : {1, 2}) {
+    const std::vector<Tensor> inputs = RandomInputs(graph, seed, {{"n", 1 + 2 * seed}});
+    EXPECT_EQ(CheckGradients(graph, inputs, seed + 10).at_kinks, 0);
   }
 }
 

@@ -1,32 +1,17 @@
 #include "passes/train/random_model.h"
 
 #include <utility>
-#include <variant>
 
 #include "absl/log/check.h"
 #include "absl/strings/str_split.h"
 #include "ir/builder.h"
-#include "ir/eval/evaluator.h"
 #include "ir/random.h"
 #include "ir/testing/random_graph.h"
 #include "ir/testing/tensors.h"
+#include "passes/train/differences.h"
 
 namespace thimble {
 namespace {
-
-DType InDouble(DType dtype) { return IsFloat(dtype) ? DType::kF64 : dtype; }
-
-Attribute InDouble(Attribute attribute) {
-  if (auto* program = std::get_if<ScalarProgram>(&attribute)) {
-    for (ScalarInstruction& step : program->code) step.type = InDouble(step.type);
-  } else if (const auto* constant = std::get_if<Constant>(&attribute)) {
-    const ScalarProgram cast = ScalarProgram::Of(ScalarOp::kCast, InDouble(constant->dtype()));
-    const Tensor wide = *EvaluateOp(Op::kMap, {{"program", cast}}, {*constant->Load()});
-    return constant->is_literal() ? Constant::Literal(wide)
-                                  : Constant::Weight(constant->name(), wide);
-  }
-  return attribute;
-}
 
 // A tensor that broadcasts to `x`.
 Tensor RandomLike(const Builder& b, ValueId x, Random& random) {
@@ -38,7 +23,7 @@ Tensor RandomLike(const Builder& b, ValueId x, Random& random) {
 }  // namespace
 
 TrainableModel RandomModel(uint64_t seed, bool in_double) {
-  const Graph source = RandomGraph(seed);
+  const Graph source = in_double ? InDouble(RandomGraph(seed)) : RandomGraph(seed);
   Random random(seed);
   TrainableModel model;
   model.graph.requirements = source.requirements;
@@ -46,21 +31,16 @@ TrainableModel RandomModel(uint64_t seed, bool in_double) {
   b.SetOrigins({{"model", "Random"}});
   std::vector<ValueId> mapped(source.value_count());
   for (const auto& [name, value] : source.inputs()) {
-    TensorType type = source.type(value);
-    if (in_double) type.dtype = InDouble(type.dtype);
+    const TensorType& type = source.type(value);
     ValueId& x = mapped[Index(value)] = b.Input(name, type);
     if (!IsFloat(type.dtype)) continue;
     const ValueId offset = b.Const(Constant::Weight(name + ".offset", RandomLike(b, x, random)));
     x = b.Add(x, b.Mul(offset, b.ScalarLike(x, 0.125)));
   }
   for (const Node& node : source.nodes()) {
-    Attributes attributes;
-    for (const auto& [key, value] : node.attributes) {
-      attributes.Set(key, in_double ? InDouble(value) : value);
-    }
     std::vector<ValueId> inputs = node.inputs;
     for (ValueId& x : inputs) x = mapped[Index(x)];
-    mapped[Index(node.output())] = b.Emit(node.op, std::move(inputs), std::move(attributes));
+    mapped[Index(node.output())] = b.Emit(node.op, std::move(inputs), node.attributes);
   }
   const DType dtype = in_double ? DType::kF64 : DType::kF32;
   ValueId loss = b.Const(Constant::Weight("loss.offset", Tensor::Scalar(dtype, 1)));

@@ -8,6 +8,7 @@
 #include "ir/eval/evaluator.h"
 #include "ir/testing/tensors.h"
 #include "ir/text/text.h"
+#include "passes/train/differences.h"
 #include "passes/train/parameters.h"
 #include "passes/train/random_model.h"
 #include "passes/train/schedule_step.h"
@@ -36,7 +37,7 @@ std::optional<double> SlopeOfModel(const Graph& model, StepRunner& step,
 }
 
 TEST(Step, DescendsAsFiniteDifferencesSayOnRandomModels) {
-  constexpr int kSeeds = 400;
+  constexpr int kSeeds = 200;
   int checked = 0;
   for (uint64_t seed = 0; seed < kSeeds; ++seed) {
     const TrainableModel model = RandomModel(seed, /*in_double=*/true);

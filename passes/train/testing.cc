@@ -1,8 +1,6 @@
 #include "passes/train/testing.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "absl/log/check.h"
@@ -33,27 +31,6 @@ absl::StatusOr<double> StepRunner::Run() {
   ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, Evaluate(graph_, inputs_));
   for (const auto& [input, output] : graph_.state) inputs_[input] = outputs[output];
   return outputs[0].GetAsDouble(0);
-}
-
-std::optional<double> Slope(absl::FunctionRef<double(double)> f) {
-  constexpr double kStep = 1e-6;
-  const double here = f(0);
-  const double left = (here - f(-kStep)) / kStep;
-  const double right = (f(kStep) - here) / kStep;
-  if (!(std::abs(left - right) <= 1e-3 * (1 + std::abs(left)))) return std::nullopt;
-  return (left + right) / 2;
-}
-
-Tensor Moved(const Tensor& x, const Tensor& direction, double t) {
-  Tensor moved = x.Clone();
-  for (int64_t i = 0; i < x.size(); ++i) moved.values<double>()[i] += t * direction.GetAsDouble(i);
-  return moved;
-}
-
-double Dot(const Tensor& a, const Tensor& b) {
-  CHECK(a.shape() == b.shape());
-  const absl::Span<const double> left = a.values<double>();
-  return std::inner_product(left.begin(), left.end(), b.values<double>().begin(), 0.0);
 }
 
 std::string OpsOf(const Graph& graph, Role role) {

@@ -2,12 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "ir/tensor.h"
 #include "passes/testing.h"
@@ -34,13 +32,6 @@ class StepRunner {
   std::vector<Tensor> inputs_;
   Graph graph_;
 };
-
-// The slope at 0 of `f`, by central differences. Nothing if `f` has a kink or a jump there.
-std::optional<double> Slope(absl::FunctionRef<double(double)> f);
-
-// Of f64 tensors: x + t * direction, and the sum of the products.
-Tensor Moved(const Tensor& x, const Tensor& direction, double t);
-double Dot(const Tensor& a, const Tensor& b);
 
 // The ops of the nodes of `role` that are steps, in order, with spaces between them.
 std::string OpsOf(const Graph& graph, Role role);

@@ -4,6 +4,7 @@
 #include "ir/onnx/import.h"
 #include "ir/rules/verify.h"
 #include "ir/status.h"
+#include "passes/train/differences.h"
 #include "tools/conformance/suite.h"
 
 namespace thimble {
@@ -29,14 +30,32 @@ absl::StatusOr<Graph> ImportFor(const std::string& path, absl::Span<const Tensor
   }
 }
 
-absl::StatusOr<std::vector<Tensor>> ImportAndEvaluate(const std::string& path,
-                                                      absl::Span<const Tensor> inputs) {
-  ASSIGN_OR_RETURN(const Graph graph, ImportFor(path, inputs));
-  RETURN_IF_ERROR(Verify(graph));
-  return Evaluate(graph, inputs);
+// An op may be spelled so that its values are right and its gradient is not. Returns how many
+// gradients it checked, which is none for a large case.
+int CheckGradientsOf(const Graph& graph, absl::Span<const Tensor> inputs) {
+  constexpr int64_t kLargest = 200;
+  if (!IsFloat(graph.type(graph.outputs[0].value).dtype)) return 0;
+  std::vector<Tensor> wide;
+  for (const Tensor& input : inputs) {
+    if (input.size() > kLargest) return 0;
+    wide.push_back(InDouble(input));
+  }
+  return CheckGradients(InDouble(graph), wide, 1).made;
 }
 
-TEST(Conformance, EvaluatorStraightAfterImport) { RunConformanceSuite(ImportAndEvaluate); }
+TEST(Conformance, EvaluatorAndGradientsStraightAfterImport) {
+  int gradients = 0;
+  RunConformanceSuite([&](const std::string& path,
+                          absl::Span<const Tensor> inputs) -> absl::StatusOr<std::vector<Tensor>> {
+    SCOPED_TRACE(path);
+    ASSIGN_OR_RETURN(const Graph graph, ImportFor(path, inputs));
+    RETURN_IF_ERROR(Verify(graph));
+    ASSIGN_OR_RETURN(std::vector<Tensor> outputs, Evaluate(graph, inputs));
+    gradients += CheckGradientsOf(graph, inputs);
+    return outputs;
+  });
+  EXPECT_GT(gradients, 1000);
+}
 
 }  // namespace
 }  // namespace thimble
