@@ -62,6 +62,26 @@ TEST_F(OpenClCli, ListsDevices) {
   }
 }
 
+TEST_F(OpenClCli, TrainsAsTheCpuDoesAndTakesOverItsCheckpoint) {
+  ASSERT_TRUE(WriteFile(folder_ / "scale.onnx",
+                        OnnxModelBytes("g (float[batch, 2] x) => (float[batch, 2] y) "
+                                       "<float[2] w = {1, -1}> { y = Mul(x, w) }"))
+                  .ok());
+  ASSERT_TRUE(
+      WriteNpz(folder_ / "data.npz", {{"x", Tensor::Of<float>({2, 2}, {1, 2, 3, 1})}}).ok());
+  const auto last_loss = [&](std::string_view flags) {
+    const Outcome outcome = Call(absl::StrCat(
+        "thimble train scale.onnx --inputs data.npz --labels x --loss mse --batch 2 --lr 0.1 ",
+        "--momentum 0.9 --json ", flags));
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return json::parse(outcome.out).at("losses").back().get<double>();
+  };
+  last_loss("--steps 1 --checkpoint kept");
+  EXPECT_NEAR(last_loss("--steps 3 --checkpoint kept --resume --device opencl"),
+              last_loss("--steps 3"), 1e-5);
+  EXPECT_NEAR(last_loss("--steps 5 --checkpoint kept --resume"), last_loss("--steps 5"), 1e-5);
+}
+
 TEST_F(OpenClCli, WithNoDriverSaysWhatToInstallAndRunsOnTheCpu) {
   const Outcome devices = Call("thimble devices", no_driver_);
   EXPECT_EQ(devices.status, 0);
