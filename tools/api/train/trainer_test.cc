@@ -219,6 +219,47 @@ TEST(CompileTraining, FreezesByPatternAndTrainsANewHeadAlone) {
   EXPECT_THAT(head.parameters().front().type.shape, testing::Contains(Dim(7)));
 }
 
+TEST(CompileTraining, TakesOnlyItsOwnBatchIfANodeMixesTheExamples) {
+  constexpr std::string_view kMixing = R"(
+      g (float[2, 2] x) => (float[2, 3] y)
+      <float[2, 2] m = {1, 2, 3, 4}, float[2, 3] w = {1, 0, 0, 0, 1, 0}> {
+        [mix] mixed = MatMul(m, x)
+        y = MatMul(mixed, w)
+      })";
+  EXPECT_THAT(CompileTraining(ModelOf(kMixing), {.max_batch = 4}).status().message(),
+              HasSubstr("'mix'"));
+  Trainer trainer = TrainerOf(kMixing, {.max_batch = 2});
+  EXPECT_THAT(Refusal(trainer, Points(5), {.epochs = 1}),
+              AllOf(HasSubstr("its last batch"), HasSubstr("'mix'")));
+  EXPECT_EQ(Losses(trainer, Points(5), {.epochs = 1, .drop_last = true}).size(), 2);
+}
+
+TEST(OpenExamples, JoinsTheItemsOfADatasetWhateverTheirSizes) {
+  const ScratchFolder folder;
+  const TensorMap data = Points(6);
+  const auto losses = [](const Examples& examples) {
+    Trainer trainer = TrainerOf(kLinear, {.max_batch = 4});
+    std::vector<double> found;
+    EXPECT_TRUE(Fit(trainer, examples, Logging({.epochs = 2}, found)).ok());
+    return found;
+  };
+  for (const Ints& cuts : {Ints{0, 1, 2, 3, 4, 5, 6}, Ints{0, 3, 4, 6}}) {
+    std::vector<Tensor> x;
+    std::vector<Tensor> labels;
+    for (size_t i = 1; i < cuts.size(); ++i) {
+      x.push_back(data.at("x").Region({cuts[i - 1], 0}, {cuts[i], 2}).value());
+      labels.push_back(data.at("labels").Region({cuts[i - 1]}, {cuts[i]})->ToPlain().value());
+      // Beside items of one example, a label needs no axis.
+      if (cuts.size() == 7) labels.back() = labels.back().Reshaped({});
+    }
+    ASSERT_EQ(ExportDataset(ModelOf(kLinear), {{"x", Items(x.begin(), x.end())}}, std::ssize(x),
+                            folder / "data.bin", std::nullopt,
+                            {{"labels", Items(labels.begin(), labels.end())}}),
+              absl::OkStatus());
+    EXPECT_EQ(losses(OpenExamples(folder / "data.bin").value()), losses(ExamplesOf(data)));
+  }
+}
+
 class Checkpoints : public testing::Test {
  protected:
   FitOptions Options(int64_t steps, Existing existing = Existing::kResume) const {
