@@ -1,6 +1,7 @@
 // The gradient of a dense or grouped convolution's filters, as a matrix product whose depth is the
 // pixels: the input's windows are read where they lie, and dy is packed a stretch at a time.
 #include <array>
+#include <utility>
 
 #include "backends/cpu/filter_sums.h"
 #include "backends/cpu/geometry.h"
@@ -64,13 +65,16 @@ class ConvFilterGrad final : public Kernel {
       windows_.Fill(int64_t{0}, pixel, windows);
       PackPanels(*context_.kernels, std::ssize(windows), task.filters,
                  {dy + pixel * filters_, filters_}, task.spare);
-      Multiply(x, windows, task, /*accumulate=*/pixel > task.begin);
+      // Whole rows of dy are as long packed as not, so the product can fetch them in advance.
+      const bool fetches = task.filters == filters_ && pixel + stretch < task.end;
+      Multiply(x, windows, task, /*accumulate=*/pixel > task.begin,
+               fetches ? dy + (pixel + stretch) * filters_ : nullptr);
     }
   }
 
   // Rows go by tap and then by channel, so that neighbours share the input's cache lines.
   void Multiply(const float* x, std::span<const int64_t> windows, const FilterSums::Task& task,
-                bool accumulate) const {
+                bool accumulate, const float* next) const {
     const int64_t taps = std::ssize(taps_);
     std::array<const float*, kMaxRows> rows;
     std::array<int64_t, kMaxRows> places;
@@ -86,6 +90,7 @@ class ConvFilterGrad final : public Kernel {
                                 .panels = task.spare,
                                 .columns = RoundUp(task.filters, kPanelWidth),
                                 .out = task.sums,
+                                .next_panels = std::exchange(next, nullptr),
                                 .out_offsets = places.data(),
                                 .accumulate = accumulate});
         count = 0;

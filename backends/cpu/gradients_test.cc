@@ -1,4 +1,5 @@
 // The ops that training adds, and Winograd's method.
+#include <cstring>
 #include <limits>
 
 #include "backends/cpu/test_cases.h"
@@ -216,6 +217,28 @@ TEST(MapReduce, AgreesAcrossBlocksAndSplitSums) {
       ASSERT_TRUE(
           KernelAgrees(Op::kReduce, {{"kind", kind}, {"axes", axes}}, {dice.Random(shape)}));
     }
+  }
+}
+
+TEST(SplitSums, GiveTheSameBitsEachTime) {
+  Dice dice(8);
+  const Tensor x = dice.Random({4, 40, 40, 16});
+  const Tensor dy = dice.Random(x.shape());
+  const auto is_repeatable = [&](Op op, const Attributes& attributes) {
+    const auto first = RunOnEachSubject(op, attributes, {x, dy});
+    const auto again = RunOnEachSubject(op, attributes, {x, dy});
+    return std::ranges::equal(first, again, [](const auto& a, const auto& b) {
+      return a.ok() && b.ok() && std::memcmp(a->data(), b->data(), a->byte_size()) == 0;
+    });
+  };
+  EXPECT_TRUE(
+      is_repeatable(Op::kMapReduce, {{"program", ScalarProgram::Of(ScalarOp::kMul, DType::kF32)},
+                                     {"kind", "sum"},
+                                     {"axes", Ints{0, 1, 2}}}));
+  for (const int64_t padding : {0, 1}) {
+    Attributes conv = Conv2D(1, {padding, padding}, {padding, padding});
+    conv.Set("window", Ints(2, 2 * padding + 1));
+    EXPECT_TRUE(is_repeatable(Op::kConvFilterGrad, conv));
   }
 }
 

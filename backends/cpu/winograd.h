@@ -84,6 +84,9 @@ struct Image {
     return pixels;
   }
 
+  // From a pixel to its place in a tile that is soon to come.
+  int64_t Ahead() const { return 2 * kTile * strides[2]; }
+
   int64_t height, width, channels, top, left;
   Ints strides;
 };

@@ -60,6 +60,9 @@ class Conv final : public Kernel {
     } else {
       for (int64_t tile = 0; tile < tiles_.count; tile += block_tiles_)
         RunByColumns(operands, tile, As<float>(scratch));
+      // Blocks of columns are too narrow for an epilogue to run quickly.
+      ForRanges(*context_.pool, tiles_.count, kTile * kTile * out_.channels,
+                [&](int64_t begin, int64_t end, int) { ApplyEpilogue(operands, begin, end); });
     }
     return absl::OkStatus();
   }
@@ -106,8 +109,7 @@ class Conv final : public Kernel {
     pool.Run(DivideUp(tiles_.count, block_tiles_), [&](int64_t task, int worker) {
       float* products = scratch + SharedFloats() + worker * WorkerFloats();
       float* inputs = products + ProductFloats();
-      Block all = BlockAt(task * block_tiles_, 0);
-      all.columns = out_.channels;
+      const Block all = BlockAt(task * block_tiles_, 0);
       {
         const ScopedFlushDenormals flush;
         for (int64_t i = 0; i < all.tiles; ++i) TransformInput(operands, all.tile, i, inputs);
@@ -117,7 +119,7 @@ class Conv final : public Kernel {
           if ((part + 1) % slices_ == 0) TransformProducts(operands, block, products);
         }
       }
-      ApplyEpilogue(operands, all);
+      ApplyEpilogue(operands, all.tile, all.tile + all.tiles);
     });
   }
 
@@ -132,15 +134,12 @@ class Conv final : public Kernel {
       float* products = scratch + SharedFloats() + worker * WorkerFloats();
       float* filters = products + ProductFloats();
       const Block block = BlockAt(tile, task);
-      {
-        const ScopedFlushDenormals flush;
-        for (int64_t slice = 0; slice < slices_; ++slice) {
-          TransformFilters(operands, block, slice, filters);
-          Multiply(block, slice, scratch, filters, products);
-        }
-        TransformProducts(operands, block, products);
+      const ScopedFlushDenormals flush;
+      for (int64_t slice = 0; slice < slices_; ++slice) {
+        TransformFilters(operands, block, slice, filters);
+        Multiply(block, slice, scratch, filters, products);
       }
-      ApplyEpilogue(operands, block);
+      TransformProducts(operands, block, products);
     });
   }
 
@@ -152,8 +151,11 @@ class Conv final : public Kernel {
       const auto from = in_.Pixels<kPatch>(x, corner, kZeros.data());
       const auto to =
           EachPoint(inputs + slice * kPoints * input_stride_ + index * block_depth_, input_stride_);
-      context_.kernels->transform_tile(
-          {TileTransform::Kind::kInput, from.data(), to.data(), DepthOf(slice) / kPanelWidth});
+      context_.kernels->transform_tile({.kind = TileTransform::Kind::kInput,
+                                        .from = from.data(),
+                                        .to = to.data(),
+                                        .panels = DepthOf(slice) / kPanelWidth,
+                                        .from_ahead = in_.Ahead()});
     }
   }
 
@@ -219,24 +221,27 @@ class Conv final : public Kernel {
     for (int64_t i = 0; i < block.tiles; ++i) {
       const auto from = EachPoint(products + i * block_columns_, product_stride_);
       const auto to = out_.Pixels<kTile>(y, tiles_.At(block.tile + i), &unwanted[0]);
-      context_.kernels->transform_tile(
-          {TileTransform::Kind::kOutput, from.data(), to.data(), block.columns / kPanelWidth});
+      context_.kernels->transform_tile({.kind = TileTransform::Kind::kOutput,
+                                        .from = from.data(),
+                                        .to = to.data(),
+                                        .panels = block.columns / kPanelWidth,
+                                        .to_ahead = out_.Ahead()});
     }
   }
 
   // Neighbouring tiles make runs of pixels, and whole rows of tiles make a single one.
-  void ApplyEpilogue(Operands operands, const Block& block) const {
-    for (int64_t done = 0; done < block.tiles;) {
-      const auto [image, y, x] = tiles_.At(block.tile + done);
-      const int64_t count = std::min(block.tiles - done, tiles_.across - x / kTile);
+  void ApplyEpilogue(Operands operands, int64_t tile, int64_t end) const {
+    while (tile < end) {
+      const auto [image, y, x] = tiles_.At(tile);
+      const int64_t count = std::min(end - tile, tiles_.across - x / kTile);
       const int64_t width = std::min(count * kTile, out_.width - x);
       const int64_t height = std::min(kTile, out_.height - y);
       const int64_t runs = width == out_.width ? 1 : height;
       for (int64_t i = 0; i < runs; ++i) {
-        epilogue_.ApplyRest(operands, (image * out_.height + y + i) * out_.width + x, block.column,
-                            width * height / runs, block.columns);
+        epilogue_.ApplyRest(operands, (image * out_.height + y + i) * out_.width + x, 0,
+                            width * height / runs, out_.channels);
       }
-      done += count;
+      tile += count;
     }
   }
 

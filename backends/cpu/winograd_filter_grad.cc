@@ -56,11 +56,21 @@ class FilterGrad final : public Kernel {
       for (int64_t i = 0; i < count; ++i) {
         const Tiles::Corner corner = tiles_.At(tile + i);
         Pack(TileTransform::Kind::kInput, x_.Pixels<kPatch>(x, corner, kZeros.data()).data(),
-             task.channels, inputs + i * kPanelWidth, x_stride_);
+             task.channels, inputs + i * kPanelWidth, x_stride_, x_.Ahead());
         Pack(TileTransform::Kind::kOutputGrad, dy_.Pixels<kTile>(dy, corner, kZeros.data()).data(),
-             task.filters, gradients + i * kPanelWidth, dy_stride_);
+             task.filters, gradients + i * kPanelWidth, dy_stride_, dy_.Ahead());
       }
-      Multiply(task, count, inputs, gradients, products, /*accumulate=*/tile > task.begin);
+      for (int64_t point = 0; point < kPoints; ++point) {
+        kernels_->multiply_panels({.a = inputs + point * x_stride_,
+                                   .b = gradients + point * dy_stride_,
+                                   .panel_stride = block_tiles_ * kPanelWidth,
+                                   .depth = count,
+                                   .rows = task.channels,
+                                   .columns = task.filters,
+                                   .out = products + point * product_stride_,
+                                   .out_stride = block_filters_,
+                                   .accumulate = tile > task.begin});
+      }
     }
     for (int64_t channel = 0; channel < task.channels; ++channel) {
       const auto from =
@@ -75,33 +85,13 @@ class FilterGrad final : public Kernel {
 
   // Transforms one tile into a row of each point's packed matrix.
   void Pack(TileTransform::Kind kind, const float* const* pixels, int64_t channels, float* row,
-            int64_t point_stride) const {
+            int64_t point_stride, int64_t ahead) const {
     kernels_->transform_tile({.kind = kind,
                               .from = pixels,
                               .to = EachPoint(row, point_stride).data(),
                               .panels = channels / kPanelWidth,
-                              .to_stride = block_tiles_ * kPanelWidth});
-  }
-
-  void Multiply(const FilterSums::Task& task, int64_t tiles, const float* inputs,
-                const float* gradients, float* products, bool accumulate) const {
-    std::array<const float*, kMaxChannels> rows;
-    for (int64_t c = 0; c < task.channels; ++c)
-      rows[c] = inputs + c / kPanelWidth * block_tiles_ * kPanelWidth + c % kPanelWidth;
-    std::array<int64_t, kMaxTiles> offsets;
-    for (int64_t point = 0; point < kPoints; ++point) {
-      for (int64_t i = 0; i < tiles; ++i) offsets[i] = point * x_stride_ + i * kPanelWidth;
-      kernels_->gemm({.rows = std::span(rows).first(task.channels),
-                      .run_offsets = std::span(offsets).first(tiles),
-                      .run_length = 1,
-                      .panels = gradients + point * dy_stride_,
-                      .columns = task.filters,
-                      .out = products + point * product_stride_,
-                      .out_stride = block_filters_,
-                      .next_panels = gradients + (point + 1) * dy_stride_,
-                      .panel_stride = block_tiles_ * kPanelWidth,
-                      .accumulate = accumulate});
-    }
+                              .to_stride = block_tiles_ * kPanelWidth,
+                              .from_ahead = ahead});
   }
 
   const KernelTable* kernels_;

@@ -109,12 +109,6 @@ HWY_INLINE void StoreTile(const GemmBlock& block, const Pass& pass, int64_t row,
   }
 }
 
-// Takes an address and not a pointer, since it may lie past the end of the panels.
-HWY_INLINE void PrefetchToL2(uintptr_t address) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), /*rw=*/0, /*locality=*/2);
-}
-
 template <int kRows, int kPanels>
 HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t row,
                                int64_t column, const float* panel, uintptr_t prefetch) {
@@ -304,8 +298,66 @@ void Gemm(const GemmBlock& block) {
   }
 }
 
+// Rows kRow onwards of one panel of A. Their elements are neighbours, so one pointer serves all.
+template <int kRow, int kPanels>
+HWY_INLINE void MultiplyPanelRows(const PanelProduct& product, const float* a, const float* b,
+                                  float* out) {
+  constexpr int kStrips = (kPanelWidth - kRow + kTileRows - 1) / kTileRows;
+  constexpr int kRows = (kPanelWidth - kRow) / kStrips;
+  constexpr int kVectors = kPanels * kPanelVectors;
+  const int64_t panel_stride = product.panel_stride;
+  const int64_t out_stride = product.out_stride;
+  Vector sums[kRows][kVectors];
+  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+    HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kFloats);
+    HWY_UNROLL(16)
+    for (int p = 0; p < kPanels; ++p)
+      hwy::Prefetch(out + (kRow + r) * out_stride + p * kPanelWidth);
+  }
+  const float* end = a + product.depth * kPanelWidth;
+  HWY_UNROLL(2) for (const float* x = a, *y = b; x != end; x += kPanelWidth, y += kPanelWidth) {
+    Vector weights[kVectors];
+    HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) {
+      weights[v] =
+          hn::Load(kFloats, y + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes);
+    }
+    HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(16)
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] = hn::MulAdd(Splat(x[kRow + r]), weights[v], sums[r][v]);
+    }
+  }
+  const bool accumulate = product.accumulate;
+  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+    HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) {
+      float* place = out + (kRow + r) * out_stride + v * kLanes;
+      if (accumulate) sums[r][v] = hn::Add(sums[r][v], hn::LoadU(kFloats, place));
+      hn::StoreU(sums[r][v], kFloats, place);
+    }
+  }
+  if constexpr (kStrips > 1) MultiplyPanelRows<kRow + kRows, kPanels>(product, a, b, out);
+}
+
+void MultiplyPanels(const PanelProduct& product) {
+  for (int64_t row = 0; row < product.rows; row += kPanelWidth) {
+    const float* a = product.a + row / kPanelWidth * product.panel_stride;
+    for (int64_t column = 0; column < product.columns;) {
+      const float* b = product.b + column / kPanelWidth * product.panel_stride;
+      float* out = product.out + row * product.out_stride + column;
+      if (column + kTilePanels * kPanelWidth <= product.columns) {
+        MultiplyPanelRows<0, kTilePanels>(product, a, b, out);
+        column += kTilePanels * kPanelWidth;
+      } else {
+        MultiplyPanelRows<0, 1>(product, a, b, out);
+        column += kPanelWidth;
+      }
+    }
+  }
+}
+
 void Register(KernelTable& table) {
   table.gemm = Gemm;
+  table.multiply_panels = MultiplyPanels;
   table.gemm_rows = kTileRows;
   table.gemm_columns = kTilePanels * kPanelWidth;
 }

@@ -75,6 +75,18 @@ struct GemmBlock {
   bool accumulate = false;  // Whether the product is added to what `out` holds.
 };
 
+// out[rows, columns] = A' * B, or += with `accumulate`, for two packed matrices of one small depth.
+// Both sizes are multiples of kPanelWidth.
+struct PanelProduct {
+  const float* a = nullptr;
+  const float* b = nullptr;
+  int64_t panel_stride = 0;
+  int64_t depth = 0, rows = 0, columns = 0;
+  float* out = nullptr;
+  int64_t out_stride = 0;
+  bool accumulate = false;
+};
+
 // The taps, from `first` until before `end`, of a window that starts at `start` and that fall
 // inside an axis of `size`.
 struct TapRange {
@@ -126,6 +138,8 @@ struct TileTransform {
   float* const* to = nullptr;
   int64_t panels = 0;
   int64_t from_stride = kPanelWidth, to_stride = kPanelWidth;
+  // From a pixel to one that a later call will probably take, which is fetched meanwhile.
+  int64_t from_ahead = 0, to_ahead = 0;
 };
 
 // For softmax(scale * x + mask).
@@ -152,6 +166,7 @@ struct KernelTable {
   void (*copy)(int64_t element_bytes, int64_t rows, int64_t columns, Tile from,
                MutableTile to) = nullptr;
   void (*gemm)(const GemmBlock& block) = nullptr;
+  void (*multiply_panels)(const PanelProduct& product) = nullptr;
   void (*window_row)(const WindowRow& row) = nullptr;
   // For the first `channels` of a max pool's row: adds each of `dy`, which is laid out as row.out,
   // to `dx`, which is laid out as row.in, at its window's first NaN or else first largest element.

@@ -26,6 +26,15 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 HWY_INLINE Vector Splat(float x) { return hn::Set(kFloats, x); }
 
+// Takes an address and not a pointer, since it may lie past the end of an operand.
+HWY_INLINE void PrefetchToL2(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), /*rw=*/0, /*locality=*/2);
+}
+HWY_INLINE void PrefetchToL2(const float* from, int64_t ahead) {
+  PrefetchToL2(reinterpret_cast<uintptr_t>(from) + ahead * sizeof(float));
+}
+
 // The two ways to move a vector: all its lanes, or the first few of them at the end of a row.
 struct Whole {
   HWY_INLINE Vector Load(const float* from) const { return hn::LoadU(kFloats, from); }

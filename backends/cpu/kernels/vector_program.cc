@@ -9,13 +9,19 @@ namespace {
 // Long enough to hide the cost of a call, and short enough for a dozen slots to stay in L1.
 constexpr int64_t kSlotBytes = 2048;
 // Rows at least this long are swept one at a time where they lie, and shorter ones are gathered.
+// A long program pays for more calls on each row, and for the same gathering.
 constexpr int64_t kLongRow = 64;
+constexpr int64_t kLongRowForEachInstruction = 32;
 // Operands of this many elements have left L2, and are fetched this far ahead. The hardware would
 // do so only while an instruction reads them, and not while the others compute.
 constexpr int64_t kUncachedElements = 128 * 1024;
 constexpr int64_t kPrefetchBytes = 4096;
 constexpr int64_t kLineBytes = 64;
 constexpr int kMaxSlots = kMaxScalarInputs + kMaxScalarInstructions;
+
+int64_t LongRow(size_t instructions) {
+  return std::max(kLongRow, kLongRowForEachInstruction * static_cast<int64_t>(instructions));
+}
 
 template <typename Pointer>
 bool IsDense(const BasicTile<Pointer>& tile, int64_t rows, int64_t columns) {
@@ -150,7 +156,7 @@ void VectorProgram::Run(int64_t rows, int64_t columns, const Tile* inputs, Mutab
   // Whole cache lines, so that only the last block of a row has a ragged end.
   const int64_t width =
       parts == 1 ? columns : std::min(block_elements_, (columns / parts + 64) / 64 * 64);
-  const int64_t height = together || columns < kLongRow ? block_elements_ / width : 1;
+  const int64_t height = together || columns < LongRow(code_.size()) ? block_elements_ / width : 1;
 
   Frame frame;
   FindStreams(rows, columns, std::min(height, rows), width, inputs, &out, frame);
@@ -170,7 +176,7 @@ void VectorProgram::Run(int64_t rows, int64_t columns, const Tile* inputs, Mutab
 // Whole blocks are combined with each other, and what that leaves is then folded in halves.
 void VectorProgram::FoldRows(int64_t rows, int64_t columns, const Tile* inputs,
                              ElementwiseFn combine, float* totals) const {
-  const bool together = columns < kLongRow || RowsGoTogether(columns, inputs);
+  const bool together = columns < LongRow(code_.size()) || RowsGoTogether(columns, inputs);
   int64_t height = together ? std::min(rows, block_elements_ / columns) : 1;
   Frame frame;
   FindStreams(rows, columns, height, columns, inputs, nullptr, frame);

@@ -158,7 +158,20 @@ void MaxGradRow(const WindowRow& shared, int64_t channels, const float* dy, floa
   constexpr int kVectors = 4;
   const WindowRow row = shared;
   for (int64_t x = 0; x < row.out_width; ++x) {
-    const TapRange taps = TapsInside(x * row.stride - row.low, row.window, row.dilation, row.width);
+    const int64_t left = x * row.stride - row.low;
+    const TapRange taps = left >= 0 && left + (row.window - 1) * row.dilation < row.width
+                              ? TapRange{0, row.window}
+                              : TapsInside(left, row.window, row.dilation, row.width);
+    // The rows that the next row of windows will probably add.
+    for (int64_t h = 0; h < std::min(row.stride, row.height.count); ++h) {
+      const int64_t ahead = (row.height.count + h) * row.height.in_stride + left * row.channels;
+      for (int64_t pixel = 0; pixel < std::min(row.stride, row.window); ++pixel) {
+        for (int64_t i = 0; i < channels; i += kPanelWidth) {
+          PrefetchToL2(row.in, ahead + pixel * row.channels + i);
+          PrefetchToL2(dx, ahead + pixel * row.channels + i);
+        }
+      }
+    }
     int64_t channel = 0;
     for (; channel + kVectors * kLanes <= channels; channel += kVectors * kLanes)
       MaxGradPixel<kVectors>(row, x, taps, channel, dy, dx, Whole{});

@@ -2,6 +2,8 @@
 //
 // They evaluate and interpolate polynomials at 0, +-kNear, +-kFar and infinity. The usual points, 1
 // and 2, would save a few multiplications and give several times the rounding error.
+#include <algorithm>
+
 #include "backends/cpu/kernels/dispatch.h"
 
 // clang-format off
@@ -103,11 +105,19 @@ HWY_NOINLINE void TransformTile(const TileTransform& tile) {
   constexpr int kVectors = kPanelWidth / kLanes;
   const float* const* from = tile.from;
   float* const* to = tile.to;
+  const int64_t from_ahead = tile.from_ahead;
+  const int64_t to_ahead = tile.to_ahead;
   for (int64_t panel = 0; panel < tile.panels; ++panel) {
     const int64_t from_offset = panel * tile.from_stride;
     const int64_t to_offset = panel * tile.to_stride;
     Vector half[kIn][kVectors][kOut];
     HWY_UNROLL(1) for (int row = 0; row < kIn; ++row) {
+      if (from_ahead != 0) {
+        // The first two of six columns are the last two of the tile before.
+        HWY_UNROLL(8)
+        for (int i = std::max(kIn - 4, 0); i < kIn; ++i)
+            PrefetchToL2(from[row * kIn + i], from_offset + from_ahead);
+      }
       HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
         Vector in[kIn];
         HWY_UNROLL(8) for (int i = 0; i < kIn; ++i) {
@@ -119,6 +129,9 @@ HWY_NOINLINE void TransformTile(const TileTransform& tile) {
     HWY_UNROLL(1) for (int column = 0; column < kOut; ++column) {
       float* places[kOut];
       HWY_UNROLL(8) for (int i = 0; i < kOut; ++i) places[i] = to[i * kOut + column] + to_offset;
+      if (to_ahead != 0) {
+        HWY_UNROLL(8) for (int i = 0; i < kOut; ++i) PrefetchToL2(places[i], to_ahead);
+      }
       HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
         Vector in[kIn];
         Vector out[kOut];
