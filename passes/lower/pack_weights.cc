@@ -10,6 +10,8 @@ namespace thimble {
 namespace {
 
 constexpr int64_t kAlignment = 64;
+// Reads are long, and the allocator still reuses one piece's pages for the next.
+constexpr int64_t kFastestBytes = 32 << 20;
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -32,31 +34,37 @@ class Pieces {
 
   int64_t peak_bytes() const { return peak_ + recipe_.kept_bytes() + kReadWindowBytes; }
 
-  absl::Status Pack(PieceSink sink) {
+  // Packs straight into `destination` if there is one, and the piece's place is aligned.
+  absl::Status Pack(PieceSink sink, std::byte* destination = nullptr) {
     int64_t offset = 0;
     for (const Box& box : boxes_) {
       ASSIGN_OR_RETURN(const Tensor value, recipe_.Compute(box));
-      absl::Span<const std::byte> bytes(value.data(), value.byte_size());
-      Tensor room;
-      if (!cuts_.packing.format.empty()) {
-        const int64_t size = target_.PackedSize(cuts_.packing, dtype_, box.sizes);
-        ASSIGN_OR_RETURN(room, Tensor::Zeros(DType::kU8, {size + kAlignment}));
+      const int64_t size = PackedSize(box);
+      if (cuts_.packing.format.empty()) {
+        RETURN_IF_ERROR(sink(offset, absl::MakeSpan(value.data(), size)));
+      } else if (destination != nullptr && offset % kAlignment == 0) {
+        target_.Pack(cuts_.packing, value, destination + offset);
+      } else {
+        ASSIGN_OR_RETURN(Tensor room, Tensor::Zeros(DType::kU8, {size + kAlignment}));
         std::byte* packed = room.data() + -reinterpret_cast<uintptr_t>(room.data()) % kAlignment;
         target_.Pack(cuts_.packing, value, packed);
-        bytes = absl::MakeSpan(packed, size);
+        RETURN_IF_ERROR(sink(offset, absl::MakeSpan(packed, size)));
       }
-      RETURN_IF_ERROR(sink(offset, bytes));
-      offset += std::ssize(bytes);
+      offset += size;
     }
     return absl::OkStatus();
   }
 
  private:
+  int64_t PlainSize(const Box& box) const { return ByteSize(dtype_, ElementCount(box.sizes)); }
+  int64_t PackedSize(const Box& box) const {
+    if (cuts_.packing.format.empty()) return PlainSize(box);
+    return target_.PackedSize(cuts_.packing, dtype_, box.sizes);
+  }
+
   int64_t Cost(const Box& box) const {
     if (cuts_.packing.format.empty()) return recipe_.PeakBytes(box);
-    return std::max(recipe_.PeakBytes(box),
-                    ByteSize(dtype_, ElementCount(box.sizes)) + kAlignment +
-                        target_.PackedSize(cuts_.packing, dtype_, box.sizes));
+    return std::max(recipe_.PeakBytes(box), PlainSize(box) + PackedSize(box) + kAlignment);
   }
 
   void Divide(const Box& box, size_t level) {
@@ -110,12 +118,13 @@ int64_t PackingBytes(const Plan& plan, const PlanWeight& weight, const Target& t
 }
 
 absl::Status PackWeight(const Plan& plan, const PlanWeight& weight, const Target& target,
-                        std::byte* destination, int64_t limit_bytes) {
+                        std::byte* destination) {
+  if (weight.bytes == 0) return absl::OkStatus();
   const auto store = [&](int64_t offset, absl::Span<const std::byte> bytes) {
     std::ranges::copy(bytes, destination + offset);
     return absl::OkStatus();
   };
-  return PackWeightInPieces(plan, weight, target, limit_bytes, store);
+  return Pieces(plan, weight, target, kFastestBytes).Pack(store, destination);
 }
 
 absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* destination) {

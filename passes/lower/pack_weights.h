@@ -12,7 +12,8 @@
 
 namespace thimble {
 
-// Pieces of this size stay in the cache between being read and packed, and make reads long enough.
+// Below this, a band of a large matrix is read in runs so short that system calls take most of the
+// time.
 inline constexpr int64_t kDefaultPackingBytes = 4 << 20;
 
 // Takes the packed bytes from `offset` on within one weight. They are gone once it returns.
@@ -24,15 +25,15 @@ using PieceSink = absl::FunctionRef<absl::Status(int64_t offset, absl::Span<cons
 absl::Status PackWeightInPieces(const Plan& plan, const PlanWeight& weight, const Target& target,
                                 int64_t limit_bytes, PieceSink sink);
 
-// The same into `destination`, which has PlanWeight::bytes.
-absl::Status PackWeight(const Plan& plan, const PlanWeight& weight, const Target& target,
-                        std::byte* destination, int64_t limit_bytes = kDefaultPackingBytes);
-
-// An upper bound on the bytes of the tensors that those two hold. It reads no weight.
+// An upper bound on the bytes of the tensors that such a call holds. It reads no weight.
 int64_t PackingBytes(const Plan& plan, const PlanWeight& weight, const Target& target,
                      int64_t limit_bytes);
 
-// Packs every weight into its place in `destination`, which has Plan::weight_bytes.
+// The same bytes, into zeroed memory that is aligned to 64. It takes larger pieces, for speed.
+absl::Status PackWeight(const Plan& plan, const PlanWeight& weight, const Target& target,
+                        std::byte* destination);
+
+// Packs every weight into its place among Plan::weight_bytes such bytes.
 absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* destination);
 
 }  // namespace thimble

@@ -220,12 +220,19 @@ TEST_F(PackInPieces, AnOpThatCannotBeCutRunsOnceAndIsCounted) {
   EXPECT_GE(PackingBytes(plan_, weight, target_, 4096), 2 * weight.bytes);
 }
 
+TEST_F(PackInPieces, AWeightOfSeveralLargePiecesIsPackedInPlace) {
+  const PlanWeight weight = Describe(b_.Broadcast(Weight({1, 2200}), {2001, 2200}), true);
+  Tensor room = *Tensor::Zeros(DType::kU8, {weight.bytes + 64});
+  std::byte* packed = room.data() + -reinterpret_cast<uintptr_t>(room.data()) % 64;
+  ASSERT_EQ(PackWeight(plan_, weight, target_, packed), absl::OkStatus());
+  EXPECT_TRUE(BytesOf(absl::MakeSpan(packed, weight.bytes)) == Whole(weight));
+}
+
 TEST_F(PackInPieces, AWeightThatIsCutShortIsNamed) {
   const PlanWeight weight = Describe(Weight({8, 8}), false);
   source_->bytes.pop_back();
   std::vector<std::byte> bytes(weight.bytes);
-  EXPECT_EQ(PackWeight(plan_, weight, target_, bytes.data(), 64).message(),
-            "weight 'w0': cut short");
+  EXPECT_EQ(PackWeight(plan_, weight, target_, bytes.data()).message(), "weight 'w0': cut short");
 }
 
 }  // namespace
