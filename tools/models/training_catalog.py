@@ -32,7 +32,9 @@ class Case:
 
 def resnet(name: str) -> Case:
     inputs = {"image": torch.randn(40, 3, 64, 64)}
-    settings = Settings(batch=8, lr=1e-3, momentum=0.9)
+    # A random ResNet amplifies rounding. At a rate of 1e-3, ten steps of PyTorch in f32 end 3e-2
+    # from its own in f64, and at 1e-4 they end 3e-4 from them.
+    settings = Settings(batch=8, lr=5e-5, momentum=0.9)
     symbols = {0: "batch", 2: "height", 3: "width"}
     module = torchvision.models.get_model(name)
     return Case(module, inputs, torch.randint(1000, (40,)), settings, symbols)
