@@ -24,6 +24,9 @@ class Arena {
   // never shrinks, so that sizes which take turns settle on one placement.
   absl::Status Reserve(const Ints& sizes);
 
+  // Gives the blocks back until the next Reserve.
+  void Release() { blocks_.reset(); }
+
   Address address(size_t slot) const { return addresses_[slot]; }
   // Keeps the present blocks alive.
   std::shared_ptr<const void> owner() const { return blocks_; }

@@ -164,9 +164,7 @@ class PlanChecker {
         if (valid) ++holders[buffer.index];
       }
       if (buffer.is_slow && buffer.kind != Buffer::Kind::kTemporary) {
-        valid = valid && plan_.budget &&
-                (buffer.kind == Buffer::Kind::kWeight ||
-                 (buffer.kind == Buffer::Kind::kInput && state_inputs_.contains(buffer.index)));
+        valid = valid && plan_.budget && buffer.kind != Buffer::Kind::kOutput;
       }
       if (!valid) return Invalid("a buffer has an impossible index, size or lifetime");
     }
@@ -183,7 +181,7 @@ class PlanChecker {
       return Invalid("an operand's buffer is not live");
     }
     // The caller's memory is aligned for its own type only.
-    if (buffer.kind == Buffer::Kind::kInput &&
+    if (buffer.kind == Buffer::Kind::kInput && !buffer.is_slow &&
         view.type.dtype != plan_.signature.inputs[buffer.index].type.dtype) {
       return Invalid("an input is read as another type");
     }

@@ -216,6 +216,12 @@ absl::StatusOr<absl::Span<const Tensor>> Executor::Run(absl::Span<const Tensor> 
   return results;
 }
 
+void Executor::ReleaseArena() {
+  is_bound_ = false;
+  ports_.DropOwnResults();
+  arena_.Release();
+}
+
 std::string_view Executor::host_reason(size_t step) const {
   if (step >= steps_.size() || steps_[step].command == nullptr) return {};
   return steps_[step].command->host_reason();

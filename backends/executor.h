@@ -52,6 +52,9 @@ class Executor {
   absl::Status Start(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs);
   absl::Status Finish();
 
+  // Gives the arena back until the next run. None may be under way.
+  void ReleaseArena();
+
   Queue& queue() { return *queue_; }
   // Activations, outputs, scratch and copies of inputs, as last placed.
   int64_t arena_bytes() const { return arena_.bytes() + ports_.staging_bytes(); }

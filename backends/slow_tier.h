@@ -17,7 +17,7 @@ class SlowTier {
   // The arguments must outlive its commands. The queue must be idle, or gone, when the tier goes.
   SlowTier(const Program& program, const Device& device, Queue& queue);
 
-  // Where transfers reach a tensor that is slow state.
+  // Where transfers reach a tensor that is a slow input.
   static absl::StatusOr<Address> Locate(const Device& device, const Tensor& tensor);
 
   // Makes room for the slow temporaries at these sizes, and sets their entries of `addresses`,

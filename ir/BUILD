@@ -127,6 +127,11 @@ cc_library(
 )
 
 cc_library(
+    name = "swap_options",
+    hdrs = ["swap_options.h"],
+)
+
+cc_library(
     name = "random",
     hdrs = ["random.h"],
 )

@@ -1,5 +1,6 @@
 #include "ir/footprint.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 
@@ -27,17 +28,22 @@ absl::Status CheckBounded(const Signature& signature, const DimValues& bounds) {
 Footprint FootprintOf(const Plan& plan) {
   std::set<int> state_inputs;
   for (const StateLink& link : plan.signature.state) state_inputs.insert(link.input);
-  Footprint footprint = {.arena = RoundUp(plan.budget->arena_bytes, kPageBytes)};
+  // Even an empty block takes a page.
+  Footprint footprint = {.arena =
+                             RoundUp(std::max<int64_t>(plan.budget->arena_bytes, 1), kPageBytes)};
+  bool has_weights = false;
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
     const Buffer& buffer = plan.buffers[i];
     if (buffer.is_slow) continue;
     if (buffer.kind == Buffer::Kind::kWeight) {
+      has_weights = true;
       footprint.weights += RoundUp(BufferBytes(plan, i), kSlotAlignment);
     } else if (buffer.kind == Buffer::Kind::kInput && state_inputs.contains(buffer.index)) {
       footprint.state += RoundUp(BufferBytes(plan, i), kSlotAlignment);
     }
   }
-  footprint.weights = RoundUp(footprint.weights, kPageBytes);
+  footprint.weights =
+      RoundUp(std::max<int64_t>(footprint.weights, has_weights ? 1 : 0), kPageBytes);
   footprint.state = RoundUp(footprint.state, kPageBytes);
   return footprint;
 }

@@ -147,6 +147,8 @@ class Lowering {
       LowerPad(node);
     } else if (node.op == Op::kAllReduce) {
       LowerAllReduce(node);
+    } else if (node.op == Op::kSwapOut || node.op == Op::kSwapIn) {
+      LowerSwap(node);
     } else {
       return LowerKernel(node);
     }
@@ -217,6 +219,18 @@ class Lowering {
     AddCopy(&node, operand, result, /*may_overwrite=*/true);
     plan_.steps.push_back({.kernel = std::string(kAllReduceKernel),
                            .inputs = {result},
+                           .outputs = {result},
+                           .origins = node.origins,
+                           .role = node.role});
+    may_overwrite_.push_back({false});
+  }
+
+  void LowerSwap(const Node& node) {
+    const View operand = Read(node.inputs[0], Access::kDense);
+    const View result = Define(node.output(), NewBuffer(operand.type));
+    plan_.buffers.back().is_slow = node.op == Op::kSwapOut;
+    plan_.steps.push_back({.kernel = std::string(kTransferKernel),
+                           .inputs = {operand},
                            .outputs = {result},
                            .origins = node.origins,
                            .role = node.role});

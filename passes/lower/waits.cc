@@ -1,26 +1,40 @@
 #include "passes/lower/waits.h"
 
-#include <map>
+#include <algorithm>
+#include <functional>
+#include <iterator>
 #include <utility>
 #include <vector>
 
 namespace thimble {
+namespace {
+
+bool MustPrecede(const Step& wait, const Step& step) {
+  const int written = step.outputs[0].buffer;
+  return written == wait.inputs[0].buffer || written == wait.outputs[0].buffer ||
+         std::ranges::count(step.inputs, wait.outputs[0].buffer, &View::buffer) > 0;
+}
+
+}  // namespace
 
 void AddWaits(Plan& plan) {
   std::vector<Step> steps;
-  std::map<int, Step> pending;  // The waits still to come, by buffer.
+  std::vector<Step> pending;
+  const auto add_waits = [&](const auto& is_due) {
+    const auto due = std::ranges::stable_partition(pending, std::not_fn(is_due));
+    std::ranges::move(due, std::back_inserter(steps));
+    pending.erase(due.begin(), due.end());
+  };
   for (Step& step : plan.steps) {
-    for (const auto* views : {&step.inputs, &step.outputs}) {
-      for (const View& view : *views) {
-        if (auto wait = pending.extract(view.buffer)) steps.push_back(std::move(wait.mapped()));
-      }
-    }
-    if (step.kernel == kAllReduceKernel) {
-      pending.emplace(step.outputs[0].buffer, step).first->second.kernel = kWaitKernel;
-    }
+    add_waits([&](const Step& wait) { return MustPrecede(wait, step); });
     steps.push_back(std::move(step));
+    if (steps.back().kernel == kAllReduceKernel || steps.back().kernel == kTransferKernel) {
+      pending.emplace_back(steps.back()).kernel = kWaitKernel;
+    } else {
+      add_waits([&](const Step& wait) { return plan.buffers[wait.outputs[0].buffer].is_slow; });
+    }
   }
-  for (auto& [buffer, wait] : pending) steps.push_back(std::move(wait));
+  add_waits([](const Step&) { return true; });
   plan.steps = std::move(steps);
 }
 

@@ -28,7 +28,7 @@ std::vector<Gap> FindGaps(const Timeline& timeline) {
   std::vector<Gap> gaps;
   const int end = timeline.step_count();
   for (int i = 0; i < std::ssize(timeline.objects); ++i) {
-    const auto& [kind, bytes, uses] = timeline.objects[i];
+    const auto& [kind, bytes, must_leave, uses] = timeline.objects[i];
     if (bytes == 0 || kind == Object::Kind::kOutput) continue;
     if (kind == Object::Kind::kTable || (kind == Object::Kind::kPersistent && uses.empty())) {
       gaps.push_back({i, -1, {{{0, end}}}});
@@ -94,6 +94,7 @@ class Evictor {
         excess_(excess) {
     for (int i = 0; i < std::ssize(gaps_); ++i) {
       if (gaps_[i].is_outer()) outer_[gaps_[i].object] = i;
+      if (IsForced(gaps_[i])) SetTaken(i, true);
       prices_.push_back(Price(gaps_[i], machine));
     }
   }
@@ -115,6 +116,10 @@ class Evictor {
       return std::tie(score, gap) > std::tie(other.score, other.gap);
     }
   };
+
+  bool IsForced(const Gap& gap) const {
+    return gap.is_outer() && timeline_.objects[gap.object].must_leave;
+  }
 
   // The seconds of transfer for each byte that is freed.
   double Price(const Gap& gap, const Machine& machine) const {
@@ -184,7 +189,8 @@ class Evictor {
                       [&](int i) { return std::tuple(gaps_[i].is_outer(), -prices_[i], i); });
     for (const int index : order) {
       const Gap& gap = gaps_[index];
-      if (!gap.is_taken || (gap.is_outer() && inner_taken_[gap.object] > 0)) continue;
+      if (!gap.is_taken || IsForced(gap) || (gap.is_outer() && inner_taken_[gap.object] > 0))
+        continue;
       const int64_t excess = std::max(excess_.Max(gap.ranges[0]), excess_.Max(gap.ranges[1]));
       if (excess + timeline_.objects[gap.object].bytes <= 0) SetTaken(index, false);
     }

@@ -71,7 +71,7 @@ int64_t Peak(const Ints& load) { return load.empty() ? 0 : std::ranges::max(load
 Plan Leanest(const SizedPlan& sized, const Timeline& timeline, const Residency& all_evicted) {
   Plan leanest = Placed(WithTransfers(sized, timeline, all_evicted), 0);
   // Where evicting gains little, it can lose more to the gaps of a placement.
-  if (Peak(timeline.FullLoad()) <= FootprintOf(leanest).total()) {
+  if (!timeline.HasSlowInput() && Peak(timeline.FullLoad()) <= FootprintOf(leanest).total()) {
     Plan whole = Placed(sized, 0);
     if (FootprintOf(whole).total() <= FootprintOf(leanest).total()) return whole;
   }
@@ -143,7 +143,7 @@ absl::StatusOr<Plan> FitPlan(const SizedPlan& sized, int64_t bytes, const Machin
   if (const int64_t minimum = FootprintOf(leanest).total(); bytes < minimum) {
     return absl::ResourceExhaustedError(absl::StrCat("the plan needs ", minimum, " bytes"));
   }
-  if (Peak(timeline.FullLoad()) <= bytes) {
+  if (!timeline.HasSlowInput() && Peak(timeline.FullLoad()) <= bytes) {
     Plan whole = Placed(sized, bytes);
     if (FootprintOf(whole).total() <= bytes) return whole;
   }

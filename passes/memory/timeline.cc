@@ -1,5 +1,6 @@
 #include "passes/memory/timeline.h"
 
+#include <algorithm>
 #include <numeric>
 #include <set>
 
@@ -20,7 +21,9 @@ bool ReadsFewRows(const Plan& plan, const Step& step, size_t index) {
 }
 
 Object::Kind KindOf(const Buffer& buffer, const std::set<int>& state_inputs) {
-  if (buffer.is_slow) return Object::Kind::kFree;
+  if (buffer.is_slow) {
+    return buffer.kind == Buffer::Kind::kInput ? Object::Kind::kPersistent : Object::Kind::kFree;
+  }
   switch (buffer.kind) {
     case Buffer::Kind::kInput:
       return state_inputs.contains(buffer.index) ? Object::Kind::kPersistent : Object::Kind::kFree;
@@ -49,6 +52,7 @@ Timeline::Timeline(const SizedPlan& sized, const Machine& machine) : starts{0} {
     const Object::Kind kind = KindOf(plan.buffers[i], state_inputs);
     objects.push_back(
         {kind, kind == Object::Kind::kFree ? 0 : RoundUp(BufferBytes(plan, i), kSlotAlignment)});
+    objects.back().must_leave = kind == Object::Kind::kPersistent && plan.buffers[i].is_slow;
   }
   for (int i = 0; i < std::ssize(plan.steps); ++i) {
     const Step& step = plan.steps[i];
@@ -74,6 +78,8 @@ StepRange Timeline::Lifetime(const Object& object) const {
   return {object.uses.front().step,
           object.kind == Object::Kind::kOutput ? step_count() : object.uses.back().step + 1};
 }
+
+bool Timeline::HasSlowInput() const { return std::ranges::any_of(objects, &Object::must_leave); }
 
 Ints Timeline::FullLoad() const {
   Ints load(step_count() + 1);

@@ -35,6 +35,8 @@ struct Object {
 
   Kind kind = Kind::kFree;
   int64_t bytes = 0;
+  // For an input that the caller keeps in the slower tier. It counts as persistent.
+  bool must_leave = false;
   std::vector<Use> uses;  // At most one for each step, in order.
 };
 
@@ -45,6 +47,7 @@ struct Timeline {
   double Seconds(StepRange steps) const { return starts[steps.end] - starts[steps.begin]; }
   // The steps for which an object takes memory if it never leaves.
   StepRange Lifetime(const Object& object) const;
+  bool HasSlowInput() const;
   // The bytes in use at each step if nothing leaves.
   Ints FullLoad() const;
 

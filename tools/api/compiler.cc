@@ -6,6 +6,7 @@
 #include "backends/device.h"
 #include "ir/status.h"
 #include "passes/lower/lower.h"
+#include "passes/memory/swap/swap.h"
 #include "passes/pipeline.h"
 #include "tools/api/budget/planner.h"
 #include "tools/api/executable_state.h"
@@ -80,23 +81,21 @@ DimValues RemainingBounds(const Signature& signature, DimValues max_dims) {
   return max_dims;
 }
 
-absl::StatusOr<Plan> LowerWithin(Graph graph, const Device& device, const DimValues& bounds,
-                                 const std::optional<MemoryBudget>& budget) {
-  if (budget) {
-    ASSIGN_OR_RETURN(const BudgetPlanner planner,
-                     BudgetPlanner::Create(std::move(graph), device, bounds, *budget));
-    ASSIGN_OR_RETURN(FittedPlan fitted, planner.Fit(budget->bytes));
+absl::StatusOr<Plan> LowerWithin(Graph graph, const Device& device, const CompileOptions& options) {
+  if (options.memory_budget) {
+    ASSIGN_OR_RETURN(const BudgetPlanner planner, PlannerFor(std::move(graph), device, options));
+    ASSIGN_OR_RETURN(FittedPlan fitted, planner.Fit(options.memory_budget->bytes));
     return std::move(fitted.plan);
   }
+  if (options.swap) RETURN_IF_ERROR(InsertSwaps(graph, *options.swap).status());
   ASSIGN_OR_RETURN(Plan plan, Lower(graph, device.target()));
-  plan.bounds = bounds;
+  plan.bounds = RemainingBounds(plan.signature, options.max_dims);
   return plan;
 }
 
 absl::StatusOr<Plan> MakePlan(Graph graph, const Device& device, const CompileOptions& options) {
   RETURN_IF_ERROR(Optimize(graph, device.target()));
-  const DimValues bounds = RemainingBounds(graph.signature(), options.max_dims);
-  return LowerWithin(std::move(graph), device, bounds, options.memory_budget);
+  return LowerWithin(std::move(graph), device, options);
 }
 
 absl::StatusOr<SpecialGraph> ImportFor(const ModelState& model, const TensorMap& inputs,

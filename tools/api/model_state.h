@@ -43,9 +43,9 @@ struct ModelState {
 // The entries of `max_dims` for the symbols that were not fixed.
 DimValues RemainingBounds(const Signature& signature, DimValues max_dims);
 
-// Lowers an optimised graph, within the budget if there is one.
-absl::StatusOr<Plan> LowerWithin(Graph graph, const Device& device, const DimValues& bounds,
-                                 const std::optional<MemoryBudget>& budget);
+// Lowers an optimised graph, with the swaps and within the budget that `options` ask for. Their
+// `max_dims` are the bounds.
+absl::StatusOr<Plan> LowerWithin(Graph graph, const Device& device, const CompileOptions& options);
 // Optimises an imported graph first.
 absl::StatusOr<Plan> MakePlan(Graph graph, const Device& device, const CompileOptions& options);
 

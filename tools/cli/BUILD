@@ -20,6 +20,7 @@ cc_library(
     deps = [
         "//exporter:files",
         "//ir:status",
+        "//ir:swap_options",
         "//ir/io:atomic_file",
         "//ir/io:file",
         "//ir/io:spill_file",

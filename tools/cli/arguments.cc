@@ -15,6 +15,7 @@ namespace {
 
 void Describe(CLI::App& command, RunRequest& run) {
   DescribeRun(command, run, "An ONNX file, or an exported executable: its .bin, .json or folder");
+  DescribeSwaps(command, run.swap);
 }
 
 void Describe(CLI::App& command, CompileRequest& compile) {
@@ -39,6 +40,7 @@ void Describe(CLI::App& command, CompileRequest& compile) {
       ->excludes(budget)
       ->excludes("--dim")
       ->excludes("--max-dim");
+  DescribeSwaps(command, compile.swap);
   command.parse_complete_callback([&compile] {
     if (!compile.executable_dir && !compile.weights_dir) {
       throw CLI::ValidationError("expected --executable-dir, --weights-dir or both");
@@ -48,6 +50,7 @@ void Describe(CLI::App& command, CompileRequest& compile) {
 
 void Describe(CLI::App& command, PlanRequest& plan) {
   DescribeRun(command, plan.run, "An ONNX file");
+  DescribeSwaps(command, plan.run.swap);
   AddPath(command, "--html", plan.html, "Draw the plan, and the time at other budgets",
           "FILE.html");
 }

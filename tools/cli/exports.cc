@@ -23,6 +23,7 @@ absl::StatusOr<FilesReport> CompileCommand(const CompileRequest& request) {
   ASSIGN_OR_RETURN(const Model model, LoadOnnx(request.model));
   const std::string weights_dir = request.weights_dir.value_or("");
   CompileOptions options = {device, request.dims, request.max_dims};
+  options.swap = request.swap;
   if (request.memory_budget)
     options.memory_budget = {*request.memory_budget, request.threads, true};
   FilesReport report;

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "ir/dim.h"
+#include "ir/swap_options.h"
 
 namespace thimble {
 
@@ -21,6 +22,7 @@ struct CompileRequest {
   DimValues max_dims;
   std::optional<int64_t> memory_budget;
   int threads = 0;
+  std::optional<SwapOptions> swap;
 };
 
 struct DatasetRequest {

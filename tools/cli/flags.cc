@@ -1,6 +1,8 @@
 #include "tools/cli/flags.h"
 
 #include <algorithm>
+#include <iostream>
+#include <limits>
 #include <vector>
 
 #include "absl/strings/strip.h"
@@ -75,6 +77,63 @@ CLI::Option* AddBudget(CLI::App& command, std::optional<int64_t>& bytes) {
       ->type_name("SIZE");
 }
 
+void AddSpillDir(CLI::App& command, std::optional<std::string>& folder) {
+  AddPath(command, "--spill-dir", folder,
+          "Where to keep what does not fit (default: a temporary folder on a disk)", "FOLDER");
+}
+
+void DescribeSwaps(CLI::App& command, std::optional<SwapOptions>& swap) {
+  using Word = const std::string&;
+  const auto add = [&](Word flag, Word spelling, Word help,
+                       const std::function<void(SwapOptions&, Word)>& set) {
+    AddRepeated(command, flag, spelling, help, [set, &swap](Word word) {
+      if (!swap) swap.emplace().log = [](std::string_view line) { std::cerr << line << "\n"; };
+      set(*swap, word);
+    });
+    command.get_option(flag)->group("SWAPPING BY HAND");
+  };
+  const auto add_list = [&](Word flag, Word spelling, Word help, Words SwapOptions::* list) {
+    add(flag, spelling, help, [list](SwapOptions& to, Word word) { (to.*list).push_back(word); });
+  };
+  const auto add_levels = [&](Word flag, int least, Word help, auto field) {
+    add(flag, "LEVELS", help, [=](SwapOptions& to, Word word) {
+      to.*field = ParseNumber(flag, word, least, std::numeric_limits<int>::max());
+    });
+  };
+  add("--swap-tensors", "N", "Swap at most N tensors: 0 is off, and negative or `all` is all",
+      [](SwapOptions& to, Word word) {
+        constexpr int64_t kMost = std::numeric_limits<int64_t>::max();
+        to.tensors = word == "all" ? -1 : ParseNumber("--swap-tensors", word, -kMost, kMost);
+      });
+  add_list("--swap-from-op", "NODE", "Start at this node, not at the inputs",
+           &SwapOptions::starting_ops);
+  add("--swap-from-scope", "PREFIX", "Start at the nodes whose names start so",
+      [](SwapOptions& to, Word word) { to.starting_scope = word; });
+  add_list("--swap-scope", "PREFIX", "Swap only the results of such nodes",
+           &SwapOptions::include_scopes);
+  add_list("--swap-type", "OP", "Swap only the results of such ops", &SwapOptions::include_types);
+  add_list("--no-swap-scope", "PREFIX", "Keep the results of such nodes",
+           &SwapOptions::exclude_scopes);
+  add_list("--no-swap-type", "OP", "Keep the results of such ops", &SwapOptions::exclude_types);
+  add_levels("--swap-min-ahead", 1, "Start a swap-in at least this early (default: 1)",
+             &SwapOptions::lower_bound);
+  add_levels("--swap-max-ahead", 1, "And at most this early (default: 10000)",
+             &SwapOptions::upper_bound);
+  add("--swap-trigger", "RULE", "What starts a swap-in: chain-rule (default) or direct-order",
+      [](SwapOptions& to, Word word) {
+        if (word != "chain-rule" && word != "direct-order") {
+          throw CLI::ValidationError("--swap-trigger",
+                                     "expected chain-rule or direct-order, but got '" + word + "'");
+        }
+        to.trigger = word == "chain-rule" ? SwapOptions::Trigger::kChainRule
+                                          : SwapOptions::Trigger::kDirectOrder;
+      });
+  add_levels("--swap-share-within", 0, "Consumers this close share one swap-in",
+             &SwapOptions::share_within);
+  add_levels("--swap-branches", 0, "Also swap forward branches that are longer than this",
+             &SwapOptions::branch_threshold);
+}
+
 void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_help) {
   InputRequest& inputs = run.inputs;
   command.add_option("MODEL", run.model, model_help)->required()->type_name("");
@@ -105,9 +164,7 @@ void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_he
   AddNumber(command, "--threads", run.threads, 1, kMaxThreads,
             "Threads to use (default: the cores that this process may use)");
   AddBudget(command, run.memory_budget);
-  AddPath(command, "--spill-dir", run.spill_dir,
-          "Where a budget keeps what does not fit (default: a temporary folder on a disk)",
-          "FOLDER");
+  AddSpillDir(command, run.spill_dir);
   AddNumber(command, "--repeat", run.repeat, 0, kMaxRepeats, "Time N runs after the first");
   AddSeconds(command, "--warmup", "Run untimed for this long before the repeats",
              [&run](double seconds) { run.warmup = seconds; });

@@ -44,6 +44,9 @@ CLI::Option* AddPath(CLI::App& command, const std::string& flag, std::optional<s
                      const std::string& help, const std::string& spelling = "FILE.npz");
 
 CLI::Option* AddBudget(CLI::App& command, std::optional<int64_t>& bytes);
+void AddSpillDir(CLI::App& command, std::optional<std::string>& folder);
+// Any of these flags sets `swap`, whose log then goes to stderr.
+void DescribeSwaps(CLI::App& command, std::optional<SwapOptions>& swap);
 
 void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_help);
 

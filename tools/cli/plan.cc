@@ -25,6 +25,7 @@ absl::StatusOr<MemoryPlan> MakeMemoryPlan(const RunRequest& run, int curve_point
   ASSIGN_OR_RETURN(const MemoryBudget budget, BudgetOf(run));
   MemoryPlanOptions options = {{device, run.inputs.dims, run.inputs.max_dims, budget},
                                curve_points};
+  options.compile.swap = run.swap;
   if (!run.inputs.archive && run.inputs.files.empty() && !run.inputs.random && !run.dataset) {
     return PlanMemory(model, options);
   }
@@ -59,16 +60,22 @@ std::vector<MemoryPlan::Block> AtPeak(const MemoryPlan& plan) {
 
 }  // namespace
 
-absl::StatusOr<MemoryPlan> PlanCommand(const PlanRequest& request) {
-  const RunRequest& run = request.run;
-  if (!request.html) return MakeMemoryPlan(run, 0);
-  RETURN_IF_ERROR(
-      CheckOutputIsNoSource(*request.html, {run.model, run.dataset, run.inputs.archive}));
-  ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(*request.html));
-  ASSIGN_OR_RETURN(MemoryPlan plan, MakeMemoryPlan(run, kCurvePoints));
+absl::StatusOr<MemoryPlan> PlanAndDraw(const std::optional<std::string>& html,
+                                       absl::Span<const std::optional<std::string>> sources,
+                                       absl::FunctionRef<absl::StatusOr<MemoryPlan>(int)> make) {
+  if (!html) return make(0);
+  RETURN_IF_ERROR(CheckOutputIsNoSource(*html, sources));
+  ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(*html));
+  ASSIGN_OR_RETURN(MemoryPlan plan, make(kCurvePoints));
   RETURN_IF_ERROR(file->Write(0, ToHtml(plan)));
   RETURN_IF_ERROR(file->Commit());
   return plan;
+}
+
+absl::StatusOr<MemoryPlan> PlanCommand(const PlanRequest& request) {
+  const RunRequest& run = request.run;
+  return PlanAndDraw(request.html, {run.model, run.dataset, run.inputs.archive},
+                     [&](int curve_points) { return MakeMemoryPlan(run, curve_points); });
 }
 
 std::string ToText(const MemoryPlan& plan) {

@@ -227,6 +227,7 @@ absl::StatusOr<RunReport> RunExport(const RunRequest& request) {
     return Invalid(request.model, ": an exported executable was expected; make one with ",
                    "`thimble compile`");
   }
+  if (request.swap) return Invalid(request.model, ": is compiled, and so are its swaps");
   ASSIGN_OR_RETURN(const auto device, OpenDevice(request.device));
   LoadOptions options = {request.weights.value_or(""), request.verify, device};
   options.spill_dir = request.spill_dir.value_or("");

@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "ir/swap_options.h"
 #include "thimble/runtime.h"
 #include "tools/cli/inputs.h"
 
@@ -25,6 +26,7 @@ struct RunRequest {
   int threads = 0;
   std::optional<int64_t> memory_budget;
   std::optional<std::string> spill_dir;
+  std::optional<SwapOptions> swap;  // For an ONNX file.
   int repeat = 0;
   // In seconds: untimed runs after the first, and an early end to the repeats.
   double warmup = 0;

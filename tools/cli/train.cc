@@ -16,6 +16,7 @@
 #include "tools/api/train/group.h"
 #include "tools/cli/exports.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/plan.h"
 #include "tools/cli/process.h"
 #include "tools/cli/program.h"
 #include "tools/cli/train_progress.h"
@@ -72,6 +73,13 @@ absl::Status CheckOutputs(const TrainRequest& request) {
   return absl::OkStatus();
 }
 
+// The batch that runs, the one that is being read, and that one in a type twice as wide.
+constexpr int64_t kBatchesHeld = 4;
+
+MemoryBudget BudgetOf(const TrainRequest& request) {
+  return {request.memory_budget.value_or(0), request.threads, true, kBatchesHeld};
+}
+
 // `examples` may be null.
 absl::StatusOr<TrainingOptions> OptionsFor(const TrainRequest& request, const Model& model,
                                            const Examples* examples, int processes) {
@@ -79,6 +87,8 @@ absl::StatusOr<TrainingOptions> OptionsFor(const TrainRequest& request, const Mo
   options.max_batch = (request.fit.data.batch + processes - 1) / processes;
   options.accumulates = request.fit.accumulate > 1;
   options.processes = processes;
+  if (request.memory_budget || request.plan) options.memory_budget = BudgetOf(request);
+  options.spill_dir = request.spill_dir.value_or("");
   if (request.head.classes > 0) {
     options.head = {request.head.classes, request.seed, request.head.freeze_rest};
   }
@@ -104,6 +114,23 @@ absl::Status Export(const TrainRequest& request, bool json, const Group& group) 
   FilesReport report;
   ASSIGN_OR_RETURN(report.files, ExportTraining(model, *request.export_dir, options));
   return PrintToStdout(json ? ToJson(report) : ToText(report));
+}
+
+absl::Status ShowPlan(const TrainRequest& request, bool json, const Group& group) {
+  if (!group.is_leader()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
+  std::optional<Examples> examples;
+  if (request.inputs) {
+    ASSIGN_OR_RETURN(examples, OpenRenamed(*request.inputs, request));
+  }
+  ASSIGN_OR_RETURN(TrainingOptions options,
+                   OptionsFor(request, model, examples ? &*examples : nullptr, group.size()));
+  ASSIGN_OR_RETURN(options.device, OpenDevice(request.device));
+  ASSIGN_OR_RETURN(
+      const MemoryPlan plan,
+      PlanAndDraw(request.html, {request.model, request.inputs, request.held_out},
+                  [&](int points) { return PlanTrainingMemory(model, options, points); }));
+  return PrintToStdout(json ? ToJson(plan) : ToText(plan));
 }
 
 // One process's part in a run.
@@ -137,6 +164,7 @@ class Run {
  private:
   absl::StatusOr<TrainingExecutable> Prepare() {
     if (group_.is_leader()) RETURN_IF_ERROR(CheckOutputs(request_));
+    RETURN_IF_ERROR(CheckSpillDir(request_.spill_dir));
     ASSIGN_OR_RETURN(device_, OpenDevice(request_.device));
     ASSIGN_OR_RETURN(examples_, OpenRenamed(*request_.inputs, request_));
     fit_ = request_.fit;
@@ -156,8 +184,12 @@ class Run {
   }
 
   absl::StatusOr<TrainingExecutable> Load() const {
+    LoadOptions options = {.device = device_, .spill_dir = request_.spill_dir.value_or("")};
+    if (request_.memory_budget) options.memory_budget = BudgetOf(request_);
     ASSIGN_OR_RETURN(TrainingExecutable executable,
-                     TrainingExecutable::Load(request_.model, {.device = device_}));
+                     TrainingExecutable::Load(request_.model, options));
+    if (request_.training.swap)
+      return Invalid(request_.model, ": is compiled, and so are its swaps");
     if (!request_.step_flags.empty()) {
       return Invalid(request_.model, ": is an exported step, which has compiled in what ",
                      absl::StrJoin(request_.step_flags, ", "), " would set");
@@ -248,6 +280,7 @@ class Run {
 absl::Status TrainCommand(const TrainRequest& request, bool json,
                           std::shared_ptr<Communicator> communicator) {
   if (request.export_dir) return Export(request, json, Group(communicator));
+  if (request.plan) return ShowPlan(request, json, Group(communicator));
   CatchSignals();
   return Run(request, std::move(communicator)).Execute(json);
 }

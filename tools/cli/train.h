@@ -32,6 +32,11 @@ struct TrainRequest {
   std::string device = "cpu";
   int threads = 0;
   bool profile = false;
+  std::optional<int64_t> memory_budget;
+  std::optional<std::string> spill_dir;
+  // Trains nothing, and shows the memory plan.
+  bool plan = false;
+  std::optional<std::string> html;
 };
 
 // Trains, or exports the step, and prints the report. With a communicator, every process calls it,

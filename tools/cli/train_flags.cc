@@ -162,7 +162,7 @@ void CheckTogether(const CLI::App& command, const TrainRequest& train) {
             "--loss cross-entropy");
   only_with("--final-lr", train.fit.schedule.decay == Schedule::Decay::kCosine,
             "--schedule cosine");
-  if (train.export_dir) return;
+  if (train.export_dir || train.plan) return;
   for (const char* flag : {"--inputs", "--lr"}) {
     if (!given(flag)) throw CLI::RequiredError(flag);
   }
@@ -195,6 +195,14 @@ void DescribeTrain(CLI::App& command, TrainRequest& train) {
       ->type_name("NAME");
   AddNumber(command, "--threads", train.threads, 1, kMaxThreads,
             "Threads to use (default: the cores that this process may use)");
+  AddBudget(command, train.memory_budget);
+  AddSpillDir(command, train.spill_dir);
+  CLI::Option* plan = command
+                          .add_flag("--plan", train.plan,
+                                    "Train nothing, and show the memory that this run would use")
+                          ->excludes("--export");
+  AddPath(command, "--html", train.html, "Draw that plan", "FILE.html")->needs(plan);
+  DescribeSwaps(command, train.training.swap);
   command.parse_complete_callback([&command, &train] {
     CheckTogether(command, train);
     for (const CLI::Option* option : command.get_options()) {

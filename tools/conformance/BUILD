@@ -112,6 +112,7 @@ cc_library(
         "//passes/lower",
         "//passes/memory:fit",
         "//passes/memory:replay",
+        "//passes/memory/swap",
         "//passes/train:random_model",
         "//third_party:googletest",
     ],
@@ -139,6 +140,7 @@ cc_test(
 )
 
 OPENCL_DEPS = [
+    ":budget_checks",
     ":device_checks",
     ":state_checks",
     "//:opencl",

@@ -15,6 +15,7 @@
 #include "passes/lower/pack_weights.h"
 #include "passes/memory/fit.h"
 #include "passes/memory/replay.h"
+#include "passes/memory/swap/swap.h"
 #include "passes/pipeline.h"
 #include "passes/train/random_model.h"
 
@@ -86,7 +87,10 @@ absl::StatusOr<Outcome> RunTwice(const Plan& plan, const Device& device,
 absl::StatusOr<bool> Check(const Device& device, int seed) {
   ASSIGN_OR_RETURN(const Case made, RandomCase(device.target(), seed));
   SizedPlan sized;
-  ASSIGN_OR_RETURN(sized.plan, Lower(made.graph, device.target()));
+  ASSIGN_OR_RETURN(const Plan plain, Lower(made.graph, device.target()));
+  Graph swapped = made.graph;
+  if (seed % 4 == 2) RETURN_IF_ERROR(InsertSwaps(swapped).status());
+  ASSIGN_OR_RETURN(sized.plan, Lower(swapped, device.target()));
   ASSIGN_OR_RETURN(sized.plan.bounds, BindSymbols(sized.plan.signature, made.inputs));
   ASSIGN_OR_RETURN(const auto queue, device.OpenQueue({.threads = kThreads}));
   const auto scratch_of = [&](const KernelCall& call) -> absl::StatusOr<int64_t> {
@@ -103,12 +107,11 @@ absl::StatusOr<bool> Check(const Device& device, int seed) {
   plan.budget->threads = kThreads;
   RETURN_IF_ERROR(Replay(plan, sized.plan, bytes));
 
-  ASSIGN_OR_RETURN(const Outcome expected, RunTwice(sized.plan, device, made.inputs));
+  ASSIGN_OR_RETURN(const Outcome expected, RunTwice(plain, device, made.inputs));
   ASSIGN_OR_RETURN(const Outcome actual, RunTwice(plan, device, made.inputs));
   EXPECT_TRUE(actual.outputs == expected.outputs);
-  // The host gives even an empty arena a page. A device has copies of the inputs.
-  int64_t allowed =
-      std::max(bytes, FootprintOf(plan).total() - FootprintOf(plan).arena + kPageBytes);
+  // A device has copies of the inputs.
+  int64_t allowed = bytes;
   for (const Tensor& input : made.inputs)
     allowed += device.memory().is_host() ? 0 : input.byte_size();
   EXPECT_LE(actual.peak_bytes, allowed);

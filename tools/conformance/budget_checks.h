@@ -5,9 +5,9 @@
 
 namespace thimble {
 
-// Fits a random graph or training step into a random budget, stores the plan and reads it back, and
-// runs it twice. Adds a GoogleTest failure unless it keeps the budget, and gives the bits of the
-// plan without one. Says whether the plan wrote to the slower tier.
+// Fits a random graph or training step into a random budget, some with swaps by hand, stores the
+// plan and reads it back, and runs it twice. Adds a GoogleTest failure unless it keeps the budget,
+// and gives the bits of the plan without one. Says whether the plan wrote to the slower tier.
 bool CheckRandomBudget(const Device& device, int seed);
 
 }  // namespace thimble

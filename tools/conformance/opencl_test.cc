@@ -1,5 +1,6 @@
 // Each suite is cut into parts, which are the unit of sampling and of sharding.
 #include "gtest/gtest.h"
+#include "tools/conformance/budget_checks.h"
 #include "tools/conformance/device_checks.h"
 #include "tools/conformance/state_checks.h"
 
@@ -29,6 +30,11 @@ TEST_P(OnOpenCl, StateFollowsTheEvaluator) {
   CheckRandomState(**device_, GetParam());
   // A step takes dozens of programs.
   if (GetParam() % 10 == 1) CheckRandomTrainingStep(**device_, GetParam());
+}
+
+TEST_P(OnOpenCl, BudgetsChangeNoBit) {
+  CheckRandomBudget(**device_, 2 * GetParam() + 1);
+  if (GetParam() % 20 == 1) CheckRandomBudget(**device_, GetParam() + 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(Part, OnOpenCl, testing::Range(0, kParts));

@@ -35,6 +35,7 @@ cc_library(
         ":levels",
         "//ir:graph",
         "//ir:status",
+        "//ir:swap_options",
         "//ir/rules:verify",
         "//third_party:abseil",
     ],

@@ -10,9 +10,11 @@
 #include "passes/lower/lower.h"
 #include "passes/lower/pack_weights.h"
 #include "passes/memory/split/split.h"
+#include "passes/memory/swap/swap.h"
 #include "tools/api/budget/overhead.h"
 #include "tools/api/devices.h"
 #include "tools/api/executable_state.h"
+#include "tools/api/model_state.h"
 
 namespace thimble {
 namespace {
@@ -64,20 +66,22 @@ int64_t ConstantsInMemory(const Graph& graph) {
 }  // namespace
 
 absl::StatusOr<BudgetPlanner> BudgetPlanner::Create(Graph graph, const Device& device,
-                                                    DimValues bounds, const MemoryBudget& budget) {
+                                                    DimValues bounds, const MemoryBudget& budget,
+                                                    LentInputs lent) {
   RETURN_IF_ERROR(CheckBudgetFields(budget));
   RETURN_IF_ERROR(CheckBounded(graph.signature(), bounds));
   RETURN_IF_ERROR(WithContext(CheckRequirements(graph.requirements, bounds),
                               "a memory budget needs bounds that the model accepts together"));
-  return BudgetPlanner(std::move(graph), device, std::move(bounds), budget);
+  return BudgetPlanner(std::move(graph), device, std::move(bounds), budget, std::move(lent));
 }
 
 BudgetPlanner::BudgetPlanner(Graph graph, const Device& device, DimValues bounds,
-                             const MemoryBudget& budget)
+                             const MemoryBudget& budget, LentInputs lent)
     : graph_(std::move(graph)),
       device_(&device),
       bounds_(std::move(bounds)),
       budget_(budget),
+      lent_(std::move(lent)),
       on_cpu_(&device.target() == &CpuTarget()),
       limits_{kUnlimited} {
   budget_.threads = ThreadsOrCores(budget.threads);
@@ -117,12 +121,23 @@ absl::StatusOr<std::optional<BudgetPlanner::Rung>> BudgetPlanner::Make(int64_t l
     ASSIGN_OR_RETURN(plan, Lower(graph, target));
   }
   plan.bounds = bounds_;
+  int64_t lent_bytes = 0;
+  for (int i = 0; i < std::ssize(plan.buffers); ++i) {
+    Buffer& buffer = plan.buffers[i];
+    if (buffer.kind != Buffer::Kind::kInput) continue;
+    const auto lent = lent_.find(plan.signature.inputs[buffer.index].name);
+    if (lent == lent_.end()) continue;
+    lent_bytes += BufferBytes(plan, i);
+    buffer.is_slow = lent->second && BufferBytes(plan, i) > 0;
+  }
   ASSIGN_OR_RETURN(rung.sized.scratch, ScratchOn(*device_, plan, budget_.threads));
   for (int64_t& scratch : rung.sized.scratch)
     scratch = WithSlack(scratch, on_cpu_ ? budget_.threads : 0);
+  // Little else is live at the first step.
+  if (!plan.steps.empty()) rung.sized.scratch[0] = std::max(rung.sized.scratch[0], least_arena_);
   ASSIGN_OR_RETURN(rung.minimum, MinimumOf(rung.sized));
   rung.least_footprint = rung.minimum.bytes;
-  rung.overhead = RunOverhead(plan, budget_) + held_bytes_;
+  rung.overhead = RunOverhead(plan, budget_) + held_bytes_ - (on_cpu_ ? 0 : lent_bytes);
   int64_t packing = 0;
   for (size_t i = 0; on_cpu_ && i < plan.weights.size(); ++i) {
     packing = std::max(packing, PackingBytes(plan, plan.weights[i], target, kDefaultPackingBytes));
@@ -169,6 +184,14 @@ absl::StatusOr<FittedPlan> BudgetPlanner::Fit(int64_t bytes) const {
   best->plan.budget->bytes = bytes;
   best->plan.budget->threads = budget_.threads;
   return *std::move(best);
+}
+
+absl::StatusOr<BudgetPlanner> PlannerFor(Graph graph, const Device& device,
+                                         const CompileOptions& options, LentInputs lent) {
+  if (options.swap) RETURN_IF_ERROR(InsertSwaps(graph, *options.swap).status());
+  DimValues bounds = RemainingBounds(graph.signature(), options.max_dims);
+  return BudgetPlanner::Create(std::move(graph), device, std::move(bounds),
+                               options.memory_budget.value_or(MemoryBudget()), std::move(lent));
 }
 
 }  // namespace thimble

@@ -2,14 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "backends/device.h"
 #include "ir/graph.h"
 #include "passes/memory/fit.h"
-#include "thimble/runtime.h"
+#include "thimble/compiler.h"
 
 namespace thimble {
 
@@ -20,16 +22,23 @@ struct FittedPlan {
   double seconds = 0;  // As forecast.
 };
 
+// The inputs that are another plan's state, by name: whether each lies in the slower tier. They
+// take none of the budget.
+using LentInputs = std::map<std::string, bool>;
+
 // Tries ever finer splits of the largest steps. Which it tries does not depend on the budget, so
 // the least that any of them needs is a budget that works.
 class BudgetPlanner {
  public:
   // The device must outlive it. It takes all of `budget` but the bytes.
   static absl::StatusOr<BudgetPlanner> Create(Graph graph, const Device& device, DimValues bounds,
-                                              const MemoryBudget& budget);
+                                              const MemoryBudget& budget, LentInputs lent = {});
 
   const Machine& machine() const { return machine_; }
   const MemoryBudget& budget() const { return budget_; }
+
+  // Has the arena take at least this much, for other work between two runs.
+  void ReserveArena(int64_t bytes) { least_arena_ = bytes; }
 
   absl::StatusOr<Minimum> Least() const;
   absl::StatusOr<FittedPlan> Fit(int64_t bytes) const;
@@ -42,7 +51,8 @@ class BudgetPlanner {
     Minimum minimum;  // For the whole budget.
   };
 
-  BudgetPlanner(Graph graph, const Device& device, DimValues bounds, const MemoryBudget& budget);
+  BudgetPlanner(Graph graph, const Device& device, DimValues bounds, const MemoryBudget& budget,
+                LentInputs lent);
 
   // Nothing if it would take more than `bytes` just to make.
   absl::StatusOr<std::optional<Rung>> Make(int64_t limit, int64_t bytes) const;
@@ -52,10 +62,16 @@ class BudgetPlanner {
   const Device* device_;
   DimValues bounds_;
   MemoryBudget budget_;
+  LentInputs lent_;
   bool on_cpu_;
   Machine machine_;
   Ints limits_;  // On the bytes of a step. The first splits nothing.
   int64_t held_bytes_ = 0;
+  int64_t least_arena_ = 0;
 };
+
+// For an optimised graph, after the swaps that `options` ask for.
+absl::StatusOr<BudgetPlanner> PlannerFor(Graph graph, const Device& device,
+                                         const CompileOptions& options, LentInputs lent = {});
 
 }  // namespace thimble

@@ -74,10 +74,7 @@ absl::StatusOr<MemoryPlan> DescribeGraph(Graph graph, const ModelState& model,
   const CompileOptions& compile = options.compile;
   ASSIGN_OR_RETURN(const auto device, DeviceOrCpu(compile.device));
   RETURN_IF_ERROR(Optimize(graph, device->target()));
-  DimValues bounds = RemainingBounds(graph.signature(), compile.max_dims);
-  ASSIGN_OR_RETURN(const BudgetPlanner planner,
-                   BudgetPlanner::Create(std::move(graph), *device, std::move(bounds),
-                                         compile.memory_budget.value_or(MemoryBudget())));
+  ASSIGN_OR_RETURN(const BudgetPlanner planner, PlannerFor(std::move(graph), *device, compile));
   ASSIGN_OR_RETURN(MemoryPlan report, DescribeMemory(planner, options.curve_points));
   report.model = model.name;
   return report;
@@ -98,19 +95,20 @@ absl::StatusOr<MemoryPlan> DescribeMemory(const BudgetPlanner& planner, int curv
   };
   const Footprint footprint = FootprintOf(fitted.plan);
   const Forecast forecast = ForecastRun(fitted.plan, planner.machine());
-  MemoryPlan report = {.budget_bytes = bytes > 0 ? std::optional(bytes) : std::nullopt,
-                       .minimum_budget_bytes = least.bytes,
-                       .minimum_set_by = std::move(least.set_by),
-                       .overhead_bytes = fitted.overhead,
-                       .resident_weight_bytes = footprint.weights,
-                       .resident_state_bytes = footprint.state,
-                       .arena_bytes = footprint.arena,
-                       .planned_bytes = footprint.weights + fitted.plan.budget->arena_bytes,
-                       .recomputed_steps = fitted.recomputed_steps,
-                       .bytes_read = forecast.bytes_read,
-                       .bytes_written = forecast.bytes_written,
-                       .seconds = forecast.seconds(),
-                       .slowdown = slowdown(fitted)};
+  MemoryPlan report = {
+      .budget_bytes = bytes > 0 ? std::optional(bytes) : std::nullopt,
+      .minimum_budget_bytes = least.bytes,
+      .minimum_set_by = std::move(least.set_by),
+      .overhead_bytes = fitted.overhead,
+      .resident_weight_bytes = footprint.weights,
+      .resident_state_bytes = footprint.state,
+      .arena_bytes = footprint.arena,
+      .planned_bytes = footprint.weights + footprint.state + fitted.plan.budget->arena_bytes,
+      .recomputed_steps = fitted.recomputed_steps,
+      .bytes_read = forecast.bytes_read,
+      .bytes_written = forecast.bytes_written,
+      .seconds = forecast.seconds(),
+      .slowdown = slowdown(fitted)};
   Draw(fitted.plan, forecast.starts, report);
 
   const auto low = static_cast<double>(least.bytes);

@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "ir/swap_options.h"  // IWYU pragma: export
 #include "thimble/runtime.h"  // IWYU pragma: export
 
 namespace thimble {
@@ -55,6 +56,8 @@ struct CompileOptions {
   std::optional<MemoryBudget> memory_budget;
   // For packed weights and swapped tensors, as in LoadOptions.
   std::string spill_dir;
+  // Swaps tensors as you direct, with a budget or without.
+  std::optional<SwapOptions> swap;
 };
 
 // One executable for all sizes of the dimensions that stay symbolic. A model that needs a number

@@ -51,7 +51,7 @@ struct MemoryPlan {
   int64_t resident_weight_bytes = 0;
   int64_t resident_state_bytes = 0;
   int64_t arena_bytes = 0;
-  // As Runner::planned_bytes gives it.
+  // The last three, as a runner or a trainer reports them.
   int64_t planned_bytes = 0;
 
   // For each run.

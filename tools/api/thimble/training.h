@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "thimble/compiler.h"  // IWYU pragma: export
+#include "thimble/memory.h"    // IWYU pragma: export
 #include "thimble/trainer.h"   // IWYU pragma: export
 
 namespace thimble {
@@ -74,6 +75,11 @@ struct TrainingOptions {
   bool accumulates = false;
   // The size of the Communicator that it will run with.
   int processes = 1;
+  // As in CompileOptions. The budget is for one trainer, with its state, evaluations and
+  // checkpoints. What a communicator allocates is outside it.
+  std::optional<MemoryBudget> memory_budget;
+  std::string spill_dir;
+  std::optional<SwapOptions> swap;
 };
 
 // The shapes that training `model` on `examples` needs.
@@ -83,6 +89,10 @@ absl::StatusOr<ExampleShapes> ExampleShapesOf(const Model& model, const Examples
 // the model to another batch size.
 absl::StatusOr<TrainingExecutable> CompileTraining(const Model& model,
                                                    const TrainingOptions& options);
+
+// As PlanMemory, for the step that CompileTraining would give.
+absl::StatusOr<MemoryPlan> PlanTrainingMemory(const Model& model, const TrainingOptions& options,
+                                              int curve_points = 0);
 
 // Compiles as CompileTraining does, and writes into `folder` all that TrainingExecutable::Load
 // needs. Gives the files' paths. It needs no hardware.

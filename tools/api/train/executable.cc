@@ -131,6 +131,7 @@ absl::StatusOr<TrainingExecutable> TrainingExecutable::Load(const std::string& p
     }
     LoadOptions beside = options;
     beside.weights.clear();
+    beside.memory_budget.reset();
     const std::string evaluation = EvaluationFolder(file) / fs::path(file).filename();
     state.make_evaluation = [=, id = initial.info().evaluation_id]() -> absl::StatusOr<Executable> {
       RETURN_IF_ERROR(CheckBelongs(evaluation, id, state_file));

@@ -9,7 +9,6 @@
 #include "exporter/architecture.h"
 #include "exporter/checksum.h"
 #include "ir/status.h"
-#include "passes/lower/lower.h"
 #include "tools/api/model_state.h"
 #include "tools/api/train/executable.h"
 
@@ -136,21 +135,61 @@ absl::Status Fingerprint(BuiltStep& built) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<BuiltPlan> ToPlan(Graph graph, const DimValues& bounds, const Target& target) {
-  ASSIGN_OR_RETURN(Plan plan, Lower(graph, target));
-  plan.bounds = bounds;
-  return BuiltPlan{std::move(graph), std::move(plan)};
+absl::StatusOr<Graph> EvaluationGraph(const TrainingSource& source, const Signature& step,
+                                      const Target& target) {
+  TrainingImportOptions import = source.import;
+  import.for_evaluation = true;
+  ASSIGN_OR_RETURN(TrainableModel model, ImportOnnxForTraining(source.onnx, import));
+  return WithContext(BuildEvaluation(std::move(model), step, source.loss, target),
+                     source.onnx->name());
 }
 
-absl::Status Differentiate(TrainableModel model, const StepSpec& spec, const DimValues& bounds,
-                           const Target& target, BuiltStep& built) {
+LentInputs StateOf(const Signature& step, bool is_slow) {
+  LentInputs lent;
+  for (const StateLink& link : step.state) lent[step.inputs[link.input].name] = is_slow;
+  return lent;
+}
+
+absl::StatusOr<int64_t> LeastForEvaluation(const BuiltStep& built, const Signature& step,
+                                           const Device& device) {
+  ASSIGN_OR_RETURN(Graph graph, EvaluationGraph(built.source, step, device.target()));
+  const CompileOptions options = {
+      .max_dims = built.lowering.max_dims,
+      .memory_budget = {
+          {.threads = built.lowering.memory_budget.value_or(MemoryBudget()).threads}}};
+  ASSIGN_OR_RETURN(const BudgetPlanner planner,
+                   PlannerFor(std::move(graph), device, options, StateOf(step, true)));
+  ASSIGN_OR_RETURN(const Minimum least, planner.Least());
+  // With some of the state resident, its placement may come out a little worse.
+  return least.bytes + least.bytes / 8;
+}
+
+absl::StatusOr<Plan> LowerBeside(const Graph& graph, const Plan& step, const Device& device) {
+  CompileOptions options = {.max_dims = step.bounds};
+  if (!step.budget) return LowerWithin(graph, device, options);
+  options.memory_budget = {step.budget->arena_bytes, step.budget->threads};
+  LentInputs lent = StateOf(step.signature, false);
+  for (const Buffer& buffer : step.buffers) {
+    if (buffer.kind == Buffer::Kind::kInput && buffer.is_slow) {
+      lent[step.signature.inputs[buffer.index].name] = true;
+    }
+  }
+  ASSIGN_OR_RETURN(const BudgetPlanner planner,
+                   PlannerFor(graph, device, options, std::move(lent)));
+  ASSIGN_OR_RETURN(const Minimum least, planner.Least());
+  ASSIGN_OR_RETURN(FittedPlan fitted, planner.Fit(std::max(least.bytes, step.budget->arena_bytes)));
+  return std::move(fitted.plan);
+}
+
+absl::Status Differentiate(TrainableModel model, const StepSpec& spec, const Target& target,
+                           BuiltStep& built) {
   if (spec.loss.kind == LossSpec::Kind::kCrossEntropy) {
     ASSIGN_OR_RETURN(built.info.classes, CountClasses(model.graph, spec.loss.output));
   }
   built.weights = WeightsOf(model.graph);
   ASSIGN_OR_RETURN(TrainingStep step, BuildTrainingStep(std::move(model), spec, target));
   built.initial = std::move(step.initial);
-  ASSIGN_OR_RETURN(built.step, ToPlan(std::move(step.graph), bounds, target));
+  built.graph = std::move(step.graph);
   return Fingerprint(built);
 }
 
@@ -202,22 +241,35 @@ absl::StatusOr<BuiltStep> BuildStep(const Model& model, const TrainingOptions& o
                 .processes = options.processes};
 
   ASSIGN_OR_RETURN(TrainableModel trainable, Import(options.max_batch, built));
-  DimValues bounds;
-  if (!import.only_batch) bounds.emplace(kBatchSymbol, options.max_batch);
+  built.lowering = {.memory_budget = options.memory_budget, .swap = options.swap};
+  if (!import.only_batch) built.lowering.max_dims.emplace(kBatchSymbol, options.max_batch);
   RETURN_IF_ERROR(
-      WithContext(Differentiate(std::move(trainable), spec, bounds, target, built), state.name));
+      WithContext(Differentiate(std::move(trainable), spec, target, built), state.name));
   return built;
 }
 
-absl::StatusOr<BuiltPlan> BuildEvaluationPlan(const TrainingSource& source, const Signature& step,
-                                              const DimValues& bounds, const Target& target) {
-  TrainingImportOptions import = source.import;
-  import.for_evaluation = true;
-  ASSIGN_OR_RETURN(TrainableModel model, ImportOnnxForTraining(source.onnx, import));
+absl::StatusOr<BudgetPlanner> PlannerForStep(Graph graph, const BuiltStep& built,
+                                             const Device& device) {
+  // A model that cannot be evaluated says so when that is asked for.
+  const int64_t evaluation = LeastForEvaluation(built, graph.signature(), device).value_or(0);
+  ASSIGN_OR_RETURN(BudgetPlanner planner, PlannerFor(std::move(graph), device, built.lowering));
+  planner.ReserveArena(evaluation);
+  return planner;
+}
+
+absl::StatusOr<Plan> LowerStep(Graph graph, const BuiltStep& built, const Device& device) {
+  if (!built.lowering.memory_budget) return LowerWithin(std::move(graph), device, built.lowering);
+  ASSIGN_OR_RETURN(const BudgetPlanner planner, PlannerForStep(std::move(graph), built, device));
+  ASSIGN_OR_RETURN(FittedPlan fitted, planner.Fit(built.lowering.memory_budget->bytes));
+  return std::move(fitted.plan);
+}
+
+absl::StatusOr<BuiltPlan> BuildEvaluationPlan(const TrainingSource& source, const Plan& step,
+                                              const Device& device) {
   const std::string& name = source.onnx->name();
-  ASSIGN_OR_RETURN(Graph graph,
-                   WithContext(BuildEvaluation(std::move(model), step, source.loss, target), name));
-  return WithContext(ToPlan(std::move(graph), bounds, target), name);
+  ASSIGN_OR_RETURN(Graph graph, EvaluationGraph(source, step.signature, device.target()));
+  ASSIGN_OR_RETURN(Plan plan, WithContext(LowerBeside(graph, step, device), name));
+  return BuiltPlan{std::move(graph), std::move(plan)};
 }
 
 }  // namespace thimble

@@ -14,6 +14,7 @@
 #include "ir/target.h"
 #include "passes/train/step.h"
 #include "thimble/training.h"
+#include "tools/api/budget/planner.h"
 
 namespace thimble {
 
@@ -31,7 +32,8 @@ struct BuiltPlan {
 
 struct BuiltStep {
   TrainingSource source;
-  BuiltPlan step;
+  Graph graph;              // Ready to be lowered
+  CompileOptions lowering;  // with these.
   StepInfo info;
   std::map<std::string, Constant, std::less<>> weights;  // All that the model has.
   std::map<std::string, Constant> initial;
@@ -42,7 +44,12 @@ struct BuiltStep {
 // Errors name the model.
 absl::StatusOr<BuiltStep> BuildStep(const Model& model, const TrainingOptions& options,
                                     const Target& target);
-absl::StatusOr<BuiltPlan> BuildEvaluationPlan(const TrainingSource& source, const Signature& step,
-                                              const DimValues& bounds, const Target& target);
+// These take the graph of `built`.
+absl::StatusOr<BudgetPlanner> PlannerForStep(Graph graph, const BuiltStep& built,
+                                             const Device& device);
+absl::StatusOr<Plan> LowerStep(Graph graph, const BuiltStep& built, const Device& device);
+// Under a budget, it fits where the arena of `step` was.
+absl::StatusOr<BuiltPlan> BuildEvaluationPlan(const TrainingSource& source, const Plan& step,
+                                              const Device& device);
 
 }  // namespace thimble

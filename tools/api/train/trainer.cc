@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/footprint.h"
 #include "ir/status.h"
 #include "ir/training.h"
 #include "tools/api/executable_state.h"
@@ -83,6 +84,8 @@ int Trainer::threads() const { return state_->runner.threads(); }
 
 int64_t Trainer::planned_bytes() const {
   int64_t bytes = state_->runner.planned_bytes();
+  const Plan& plan = ExecutableState::Of(state_->compiled().step).program->plan;
+  if (plan.budget) return bytes + FootprintOf(plan).state;
   for (const auto& [input, tensor] : state_->state) bytes += tensor.byte_size();
   return bytes;
 }

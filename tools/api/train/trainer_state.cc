@@ -9,9 +9,11 @@
 
 #include "backends/collectives.h"
 #include "backends/device.h"
+#include "ir/io/byte_count.h"
 #include "ir/status.h"
 #include "ir/training.h"
-#include "tools/api/executable_state.h"
+#include "tools/api/budget/overhead.h"
+#include "tools/api/runner_state.h"
 #include "tools/api/train/order.h"
 
 namespace thimble {
@@ -71,15 +73,30 @@ absl::StatusOr<Trainer> TrainerState::Create(const TrainingExecutable& executabl
 
 absl::Status TrainerState::Initialize() {
   const Executable& step = compiled().step;
-  for (const StateLink& link : step.state()) {
-    const auto& [input, type] = step.inputs()[link.input];
-    ASSIGN_OR_RETURN(state[input], device_->Zeros(type.dtype, Evaluate(type.shape, {})));
+  executor_ = RunnerState::Of(runner).executor.get();
+  ASSIGN_OR_RETURN(std::vector<Tensor> tensors, AllocateState(program(), *device_));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const std::string& input = step.inputs()[step.state()[i].input].name;
+    state[input] = std::move(tensors[i]);
     if (WeightOf(input)) RETURN_IF_ERROR(WriteState(input, compiled().initial.at(input)));
   }
   return absl::OkStatus();
 }
 
+void TrainerState::ReleaseStep() const {
+  if (program().plan.budget) executor_->ReleaseArena();
+}
+
+void TrainerState::ReleaseEvaluation() const {
+  if (!program().plan.budget) return;
+  evaluator_.reset();
+  evaluation_.reset();
+  ReturnFreeHeap();
+}
+
 absl::Status TrainerState::WriteState(const std::string& input, const Constant& value) {
+  ReleaseStep();
+  ReleaseEvaluation();
   Tensor& to = state.at(input);
   // A copy on the way would stay in the heap, and so in the peak of the whole run.
   if (to.is_plain() && value.source() != nullptr && value.dtype() == to.dtype()) {
@@ -92,6 +109,8 @@ absl::Status TrainerState::WriteState(const std::string& input, const Constant& 
 
 absl::StatusOr<Tensor> TrainerState::ReadState(const std::string& input) const {
   RETURN_IF_ERROR(CheckIntact());
+  ReleaseStep();
+  ReleaseEvaluation();
   ASSIGN_OR_RETURN(Tensor value, state.at(input).ToPlain());
   if (IsFinite(value)) return value;
   // An attention mask, for one, is infinite from the start.
@@ -166,6 +185,7 @@ absl::StatusOr<std::optional<double>> TrainerState::Run(const ReadyBatch& batch,
   own.emplace(kApplyInput, Tensor::Scalar(DType::kBool, is_last ? 1 : 0));
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, Gather(step, batch, std::move(own)));
 
+  ReleaseEvaluation();
   is_lost = true;
   ASSIGN_OR_RETURN(const auto outputs,
                    WithContext(runner.Run(inputs), absl::StrCat("step ", steps + 1)));
@@ -187,7 +207,16 @@ absl::StatusOr<std::optional<double>> TrainerState::Run(const ReadyBatch& batch,
 
 absl::Status TrainerState::PrepareEvaluation() {
   if (evaluator_) return absl::OkStatus();
+  ReleaseStep();
   ASSIGN_OR_RETURN(evaluation_, compiled().make_evaluation());
+  if (const std::optional<Budget>& budget = program().plan.budget) {
+    const int64_t lack = evaluation_->memory_budget().value_or(0) - budget->arena_bytes;
+    if (lack > 0) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat(compiled().name, ": evaluating takes ", ExactBytes(lack),
+                       " more than the step's working memory; raise the memory budget"));
+    }
+  }
   ASSIGN_OR_RETURN(evaluator_, Runner::Create(*evaluation_, {device_, runner.threads()}));
   return absl::OkStatus();
 }

@@ -8,8 +8,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "backends/executor.h"
 #include "exporter/checkpoint_file.h"
 #include "thimble/trainer.h"
+#include "tools/api/executable_state.h"
 #include "tools/api/train/batches.h"
 #include "tools/api/train/executable.h"
 #include "tools/api/train/group.h"
@@ -69,14 +71,19 @@ class TrainerState {
   TrainerState(TrainingExecutable executable, Group group, Runner runner)
       : executable(std::move(executable)), group(std::move(group)), runner(std::move(runner)) {}
 
+  const Program& program() const { return *ExecutableState::Of(compiled().step).program; }
   absl::Status Initialize();
+  // Under a budget, the step, the evaluation and copies of state take turns in the same memory.
+  void ReleaseStep() const;
+  void ReleaseEvaluation() const;
   // The inputs of the step or of the evaluation, of which `own` has those that only one has.
   absl::StatusOr<std::vector<Tensor>> Gather(const Executable& target, const ReadyBatch& batch,
                                              TensorMap own) const;
 
   std::shared_ptr<const Device> device_;
-  std::optional<Executable> evaluation_;
-  std::optional<Runner> evaluator_;
+  Executor* executor_ = nullptr;  // That of `runner`.
+  mutable std::optional<Executable> evaluation_;
+  mutable std::optional<Runner> evaluator_;
   // Of the update that is under way.
   int64_t batches_ = 0;
   double loss_ = 0;

@@ -7,6 +7,7 @@
 #include "exporter/export_writer.h"
 #include "ir/status.h"
 #include "ir/training.h"
+#include "tools/api/budget/report.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/model_state.h"
 #include "tools/api/no_throw.h"
@@ -16,8 +17,9 @@
 namespace thimble {
 namespace {
 
-absl::StatusOr<Executable> ToExecutable(Plan plan, const std::shared_ptr<const Device>& device) {
-  ASSIGN_OR_RETURN(ExecutableState state, PackPlan(std::move(plan), device));
+absl::StatusOr<Executable> ToExecutable(Plan plan, const std::shared_ptr<const Device>& device,
+                                        const std::string& spill_dir) {
+  ASSIGN_OR_RETURN(ExecutableState state, PackPlan(std::move(plan), device, spill_dir));
   return ExecutableState::Wrap(std::move(state));
 }
 
@@ -29,19 +31,21 @@ absl::StatusOr<TrainingExecutable> CompileTraining(const Model& model,
     ASSIGN_OR_RETURN(const auto device, DeviceOrCpu(options.device));
     ASSIGN_OR_RETURN(BuiltStep built, BuildStep(model, options, device->target()));
     const std::string& name = ModelState::Of(model).name;
-    auto make_evaluation = [device, source = built.source, step = built.step.plan.signature,
-                            bounds = built.step.plan.bounds]() -> absl::StatusOr<Executable> {
-      ASSIGN_OR_RETURN(BuiltPlan evaluation,
-                       BuildEvaluationPlan(source, step, bounds, device->target()));
-      return ToExecutable(std::move(evaluation.plan), device);
+    ASSIGN_OR_RETURN(Plan plan,
+                     WithContext(LowerStep(std::exchange(built.graph, {}), built, *device), name));
+    ASSIGN_OR_RETURN(Executable step,
+                     WithContext(ToExecutable(std::move(plan), device, options.spill_dir), name));
+    auto make_evaluation = [device, source = built.source,
+                            program =
+                                ExecutableState::Of(step).program]() -> absl::StatusOr<Executable> {
+      ASSIGN_OR_RETURN(BuiltPlan evaluation, BuildEvaluationPlan(source, program->plan, *device));
+      return ToExecutable(std::move(evaluation.plan), device, program->spill_folder);
     };
     std::set<std::string> changed;
     for (const auto& [input, value] : built.initial) changed.emplace(*WeightOf(input));
     auto save_onnx = [source = built.source, changed](const auto& read, const std::string& path) {
       return SaveTrainedOnnx(source.onnx, source.import.head, changed, read, path);
     };
-    ASSIGN_OR_RETURN(Executable step,
-                     WithContext(ToExecutable(std::move(built.step.plan), device), name));
     return TrainingExecutableState::Wrap({.name = name,
                                           .step = std::move(step),
                                           .info = std::move(built.info),
@@ -53,6 +57,21 @@ absl::StatusOr<TrainingExecutable> CompileTraining(const Model& model,
   });
 }
 
+absl::StatusOr<MemoryPlan> PlanTrainingMemory(const Model& model, const TrainingOptions& options,
+                                              int curve_points) {
+  return NoThrow([&]() -> absl::StatusOr<MemoryPlan> {
+    ASSIGN_OR_RETURN(const auto device, DeviceOrCpu(options.device));
+    ASSIGN_OR_RETURN(BuiltStep built, BuildStep(model, options, device->target()));
+    const std::string& name = ModelState::Of(model).name;
+    ASSIGN_OR_RETURN(
+        const BudgetPlanner planner,
+        WithContext(PlannerForStep(std::exchange(built.graph, {}), built, *device), name));
+    ASSIGN_OR_RETURN(MemoryPlan plan, WithContext(DescribeMemory(planner, curve_points), name));
+    plan.model = name;
+    return plan;
+  });
+}
+
 absl::StatusOr<std::vector<std::string>> ExportTraining(const Model& model,
                                                         const std::string& folder,
                                                         const TrainingOptions& options) {
@@ -61,9 +80,9 @@ absl::StatusOr<std::vector<std::string>> ExportTraining(const Model& model,
     ASSIGN_OR_RETURN(const auto device, options.device ? options.device : OfflineDevice());
     const Target& target = device->target();
     ASSIGN_OR_RETURN(const BuiltStep built, BuildStep(model, options, target));
-    const Plan& plan = built.step.plan;
-    ASSIGN_OR_RETURN(const BuiltPlan evaluation,
-                     BuildEvaluationPlan(built.source, plan.signature, plan.bounds, target));
+    ASSIGN_OR_RETURN(const Plan plan,
+                     WithContext(LowerStep(built.graph, built, *device), state.name));
+    ASSIGN_OR_RETURN(const BuiltPlan evaluation, BuildEvaluationPlan(built.source, plan, *device));
 
     ASSIGN_OR_RETURN(auto step_writer, ExportWriter::Create(folder, folder, state.name));
     std::vector<std::string> paths = step_writer.paths();
@@ -75,7 +94,7 @@ absl::StatusOr<std::vector<std::string>> ExportTraining(const Model& model,
     RETURN_IF_ERROR(CheckSourcesSurvive(state, built.weights, paths));
 
     CheckpointInfo info = {.step = built.info};
-    ASSIGN_OR_RETURN(info.step_id, AddPlan(step_writer, state, built.step.graph, {}, plan, target));
+    ASSIGN_OR_RETURN(info.step_id, AddPlan(step_writer, state, built.graph, {}, plan, target));
     ASSIGN_OR_RETURN(info.evaluation_id, AddPlan(evaluation_writer, state, evaluation.graph, {},
                                                  evaluation.plan, target));
     for (const auto& [input, value] : built.initial) info.entries.push_back({input});

@@ -1,0 +1,50 @@
+// How a person directs the swapping of tensors.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace thimble {
+
+// A scope is a prefix of the names of ONNX nodes. An op type is ONNX's, such as `Conv`, or the
+// IR's, such as `conv`. A node matches if any of its origins does. What matches no node is an
+// error.
+struct SwapOptions {
+  enum class Trigger : uint8_t {
+    kDirectOrder,  // The nearest op, counting levels back from the consumer.
+    kChainRule,    // The first gradient op met on a walk forward from the producer.
+  };
+
+  // The most tensors to swap, earliest first. 0 is off, and a negative number is all.
+  int64_t tensors = -1;
+
+  // Where the levels start, by default at the graph's inputs. Nothing earlier is swapped.
+  std::vector<std::string> starting_ops;
+  std::string starting_scope;
+
+  // Whose results are swapped: the ops that an `include` matches, or all if there is none, less
+  // those that an `exclude` matches.
+  std::vector<std::string> include_scopes;
+  std::vector<std::string> include_types;
+  std::vector<std::string> exclude_scopes;
+  std::vector<std::string> exclude_types;
+
+  // How many levels ahead of its consumer a swap-in starts. At least 1.
+  int lower_bound = 1;
+  int upper_bound = 10000;
+  Trigger trigger = Trigger::kChainRule;
+
+  // Consumers at most this many levels after the first share its swap-in. By default none do.
+  std::optional<int> share_within;
+  // Also swap for a forward consumer that is more than this many levels after the producer.
+  std::optional<int> branch_threshold;
+
+  // Takes each line of the log: the configuration, the levels, the count and the time.
+  std::function<void(std::string_view)> log;
+};
+
+}  // namespace thimble
