@@ -59,8 +59,8 @@ cc_library(
     ],
     deps = [
         ":device",
-        "//ir:plan",
         "//ir:footprint",
+        "//ir:plan",
         "//ir:state",
         "//ir:status",
         "//ir:tensor",

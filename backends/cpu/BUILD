@@ -106,8 +106,8 @@ cc_library(
 cc_test(
     name = "cpu_test",
     srcs = [
-        "packing_test.cc",
         "gradients_test.cc",
+        "packing_test.cc",
         "products_test.cc",
         "subjects.cc",
         "test_cases.cc",

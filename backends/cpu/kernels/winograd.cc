@@ -116,7 +116,7 @@ HWY_NOINLINE void TransformTile(const TileTransform& tile) {
         // The first two of six columns are the last two of the tile before.
         HWY_UNROLL(8)
         for (int i = std::max(kIn - 4, 0); i < kIn; ++i)
-            PrefetchToL2(from[row * kIn + i], from_offset + from_ahead);
+          PrefetchToL2(from[row * kIn + i], from_offset + from_ahead);
       }
       HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
         Vector in[kIn];
