@@ -100,7 +100,7 @@ absl::StatusOr<std::shared_ptr<const void>> Program::TakeTurn() const {
     return absl::ResourceExhaustedError(
         "the memory budget has room for one runner, and the executable has one already");
   }
-  const auto turn = std::make_shared<const int>();
+  std::shared_ptr<const void> turn = std::make_shared<int>();
   uploads->turn = turn;
   return turn;
 }

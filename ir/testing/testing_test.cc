@@ -57,7 +57,7 @@ TEST(RandomGraph, FollowsItsSeed) {
   EXPECT_NE(PrintGraph(RandomGraph(1)), PrintGraph(RandomGraph(2)));
 }
 
-TEST(RandomGraph, IsValidAndUsesEveryOp) {
+TEST(RandomGraph, IsValidAndUsesEveryOpOfInference) {
   std::set<Op> ops;
   std::set<ScalarOp> scalar_ops;
   for (uint64_t seed = 0; seed < 1000; ++seed) {
@@ -68,6 +68,8 @@ TEST(RandomGraph, IsValidAndUsesEveryOp) {
       if (node.op == Op::kMap) scalar_ops.insert(node.attributes.GetProgram("program").code[0].op);
     }
   }
+  // Training and swapping bring these three, and all that follow attention.
+  ops.insert({Op::kAllReduce, Op::kSwapOut, Op::kSwapIn});
   EXPECT_EQ(ops.size(), static_cast<size_t>(Op::kAttention) + 1);
   EXPECT_EQ(std::ssize(scalar_ops), kScalarOpCount);
 }

@@ -159,6 +159,7 @@ absl::StatusOr<Minimum> BudgetPlanner::Least() const {
 
 absl::StatusOr<FittedPlan> BudgetPlanner::Fit(int64_t bytes) const {
   std::optional<FittedPlan> best;
+  int setbacks = 0;
   for (const int64_t limit : limits_) {
     ASSIGN_OR_RETURN(const std::optional<Rung> rung, Make(limit, bytes));
     // Steps only grow in number from here on.
@@ -167,12 +168,17 @@ absl::StatusOr<FittedPlan> BudgetPlanner::Fit(int64_t bytes) const {
     const int64_t room = bytes - rung->overhead;
     ASSIGN_OR_RETURN(Plan plan, FitPlan(rung->sized, room, machine_));
     const double seconds = ForecastRun(plan, machine_).seconds();
-    if (best && seconds >= best->seconds) break;
+    const bool is_roomy = 3 * rung->least_footprint <= room;
+    if (best && seconds >= best->seconds) {
+      // One split can be unlucky in its placement.
+      if (is_roomy || ++setbacks == 2) break;
+      continue;
+    }
     const bool is_unchanged = plan.steps.size() == rung->sized.plan.steps.size();
     const int64_t recomputed = ComputingSteps(plan) - ComputingSteps(rung->sized.plan);
     best = {std::move(plan), rung->overhead, recomputed, seconds};
     // Smaller steps help only while transfers lack the room to run ahead.
-    if (is_unchanged || 3 * rung->least_footprint <= room) break;
+    if (is_unchanged || is_roomy) break;
   }
   if (!best) {
     ASSIGN_OR_RETURN(const Minimum least, Least());

@@ -26,5 +26,6 @@ matrix:
   torch_model: "timed_training:{name}"
   models:
     - {name: resnet18, batch: 16}
-    - {name: resnet50, batch: 8}
+    # At the rate above, PyTorch's own two layouts part by more than the tolerance in three steps.
+    - {name: resnet50, batch: 8, train: {labels: labels, lr: 1e-5, momentum: 0.9}}
     - {name: minilm, batch: 16}
