@@ -67,7 +67,7 @@ absl::Status Arena::Reserve(const Ints& sizes) {
       std::ranges::equal(sizes, slots_, std::less_equal<>(), {}, &Lifetime::size)) {
     return absl::OkStatus();
   }
-  if (blocks_ == nullptr && FitsBudget(sizes)) return AllocateBudget();
+  if (FitsBudget(sizes)) return AllocateBudget();
   const MemoryTraits memory = device_->memory();
   const int64_t alignment = memory.block_per_tensor ? 1 : memory.alignment;
   std::vector<Lifetime> slots = slots_;
@@ -92,6 +92,7 @@ bool Arena::FitsBudget(const Ints& sizes) const {
 }
 
 absl::Status Arena::AllocateBudget() {
+  blocks_.reset();
   ASSIGN_OR_RETURN(const Block block, Block::Allocate(*device_, budget_->arena_bytes, account_));
   for (size_t i = 0; i < slots_.size(); ++i) {
     slots_[i].size = budget_->slots[i].bytes;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/footprint.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -18,6 +19,8 @@ absl::StatusOr<std::shared_ptr<const PlacedWeights>> Upload(const Program& progr
                                                             Address slow = {}) {
   const MemoryTraits memory = device.memory();
   const Plan& plan = program.plan;
+  // A budget was planned before the device was known.
+  const int64_t alignment = plan.budget ? kSlotAlignment : memory.alignment;
   auto placed = std::make_shared<PlacedWeights>();
   std::vector<const PlanWeight*> weights;
   for (const PlanWeight& weight : plan.weights) placed->addresses.push_back(slow + weight.offset);
@@ -30,7 +33,7 @@ absl::StatusOr<std::shared_ptr<const PlacedWeights>> Upload(const Program& progr
     Ints offsets = {0};
     int64_t bytes = weights[first]->bytes;
     while (!memory.block_per_tensor && first + offsets.size() < weights.size()) {
-      const int64_t offset = (bytes + memory.alignment - 1) / memory.alignment * memory.alignment;
+      const int64_t offset = RoundUp(bytes, alignment);
       const int64_t end = offset + weights[first + offsets.size()]->bytes;
       if (end > memory.max_block_bytes) break;
       offsets.push_back(offset);

@@ -192,7 +192,7 @@ Graph Reorder(const Graph& graph, absl::Span<const NodeId> order) {
 
 Dim FlopCount(const Graph& graph, const Node& node) {
   const Shape& result = graph.shape(node.output());
-  const Dim flops = FlopsWithoutEpilogue(graph, node);
+  Dim flops = FlopsWithoutEpilogue(graph, node);
   if (!node.attributes.Has("epilogue")) return flops;
   return flops + ElementCount(result) * std::ssize(node.attributes.GetProgram("epilogue").code);
 }

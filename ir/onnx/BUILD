@@ -57,6 +57,7 @@ cc_library(
         "unsupported.h",
     ],
     hdrs = [
+        "external_files.h",
         "idioms.h",
         "import.h",
         "import_model.h",
@@ -83,6 +84,7 @@ cc_library(
 cc_library(
     name = "training",
     srcs = [
+        "external_files.cc",
         "train/batch.cc",
         "train/editable_model.cc",
         "train/editable_model.h",

@@ -19,10 +19,11 @@
 
 namespace thimble {
 
-// A fresh last layer, in place of the one that gives the first output.
+// A fresh last layer, in place of the one that gives an output.
 struct NewHead {
   int64_t classes = 0;
   uint64_t seed = 0;
+  std::string output;  // Empty stands for the first.
 };
 
 // The size of the first axis of every input of a TrainableModel, unless that is `only_batch`.
@@ -41,6 +42,8 @@ struct TrainingImportOptions {
   // Whether the first output is wanted as scores for cross-entropy. A Softmax that it comes from is
   // then skipped, and [batch, classes, 1, 1] loses its last axes.
   bool as_logits = false;
+  // An output that changes places with the first.
+  std::string scored;
 };
 
 // If the batch cannot vary, the error names the node that prevents it. The float weights of the
@@ -55,13 +58,14 @@ struct OnnxTrainingInfo {
   std::vector<std::string> outputs;
   // The names of the weights of the new head, if there is one.
   std::vector<std::string> head_weights;
-  // The Sigmoid that the first output comes from, which then holds no logits.
+  // The Sigmoid that the scored output comes from, which then holds no logits.
   std::optional<Origin> squashed_by;
 };
 
 // Lowers no ops, so it needs no shapes.
 absl::StatusOr<OnnxTrainingInfo> ReadOnnxTrainingInfo(
-    const std::shared_ptr<const ByteSource>& source, const std::optional<NewHead>& head);
+    const std::shared_ptr<const ByteSource>& source, const std::optional<NewHead>& head,
+    const std::string& scored = "");
 
 // Gives the new value of a weight, by the name that it has in the TrainableModel.
 using WeightReader = std::function<absl::StatusOr<Tensor>(const std::string& name)>;

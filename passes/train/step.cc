@@ -45,7 +45,7 @@ absl::Status KeepScoredOutput(TrainableModel& model, const LossSpec& loss) {
     return Invalid("the model has no output '", loss.output, "'; its outputs are ",
                    absl::StrJoin(graph.outputs.begin(), end, ", ", name));
   }
-  const Port scored = *found;
+  const Port scored = std::move(*found);
   graph.outputs.insert(graph.outputs.erase(graph.outputs.begin(), end), scored);
   return CheckScoredOutput({scored.name, graph.type(scored.value)}, loss);
 }

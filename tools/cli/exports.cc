@@ -1,8 +1,11 @@
 #include "tools/cli/exports.h"
 
+#include <filesystem>
+
 #include "absl/strings/str_join.h"
 #include "exporter/paths.h"
 #include "ir/io/npz.h"
+#include "ir/onnx/external_files.h"
 #include "ir/status.h"
 #include "thimble/compiler.h"
 #include "tools/cli/inputs.h"
@@ -17,6 +20,17 @@ absl::StatusOr<Model> LoadOnnx(const std::string& path) {
 }
 
 }  // namespace
+
+absl::Status CheckWeightsSurvive(const std::optional<std::string>& output,
+                                 const std::string& model) {
+  if (std::error_code ignored; !output || !std::filesystem::exists(*output, ignored)) {
+    return absl::OkStatus();
+  }
+  for (const std::string& file : ExternalFiles(model)) {
+    RETURN_IF_ERROR(CheckOutputIsNoSource(*output, {file}));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<FilesReport> CompileCommand(const CompileRequest& request) {
   ASSIGN_OR_RETURN(const auto device, OfflineDevice(request.target));
@@ -37,6 +51,7 @@ absl::StatusOr<FilesReport> CompileCommand(const CompileRequest& request) {
 absl::StatusOr<FilesReport> DatasetCommand(const DatasetRequest& request) {
   const std::string output = request.output.value_or("");
   RETURN_IF_ERROR(CheckOutputIsNoSource(output, {request.model, request.inputs, request.metadata}));
+  RETURN_IF_ERROR(CheckWeightsSurvive(output, request.model));
   ASSIGN_OR_RETURN(const Model model, LoadOnnx(request.model));
   ASSIGN_OR_RETURN(auto inputs, StreamNpz(request.inputs.value_or(""), request.count));
   ItemSources labels;

@@ -34,6 +34,10 @@ struct DatasetRequest {
   std::optional<std::string> metadata;
 };
 
+// Refuses an `output` that would replace a file which holds weights of the ONNX file `model`.
+absl::Status CheckWeightsSurvive(const std::optional<std::string>& output,
+                                 const std::string& model);
+
 struct FilesReport {
   std::vector<std::string> files;
 };

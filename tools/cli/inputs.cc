@@ -109,12 +109,20 @@ absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
   return inputs;
 }
 
+bool IsSameFile(const std::string& a, const std::string& b) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const auto place = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored) / "";
+  };
+  return fs::equivalent(a, b, ignored) || (!place(a).empty() && place(a) == place(b));
+}
+
 absl::Status CheckOutputIsNoSource(const std::string& output,
                                    absl::Span<const std::optional<std::string>> sources) {
   for (const std::optional<std::string>& source : sources) {
-    std::error_code missing;
-    if (source && std::filesystem::equivalent(output, *source, missing)) {
-      return Invalid(output, ": --output would replace a file that this command reads");
+    if (source && IsSameFile(output, *source)) {
+      return Invalid(output, ": writing this would replace a file that the command needs");
     }
   }
   return absl::OkStatus();

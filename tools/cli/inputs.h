@@ -27,6 +27,9 @@ struct InputRequest {
 absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
                                        const InputRequest& request, TensorMap item = {});
 
+// Whether two paths name one file or folder, which need not exist yet.
+bool IsSameFile(const std::string& a, const std::string& b);
+
 // Refuses an `output` that is, under whatever name, one of the files that the command reads.
 absl::Status CheckOutputIsNoSource(const std::string& output,
                                    absl::Span<const std::optional<std::string>> sources);

@@ -7,6 +7,7 @@
 #include "exporter/paths.h"
 #include "ir/io/atomic_file.h"
 #include "ir/status.h"
+#include "tools/cli/exports.h"
 #include "tools/cli/json_values.h"
 #include "tools/cli/wording.h"
 
@@ -74,6 +75,7 @@ absl::StatusOr<MemoryPlan> PlanAndDraw(const std::optional<std::string>& html,
 
 absl::StatusOr<MemoryPlan> PlanCommand(const PlanRequest& request) {
   const RunRequest& run = request.run;
+  RETURN_IF_ERROR(CheckWeightsSurvive(request.html, run.model));
   return PlanAndDraw(request.html, {run.model, run.dataset, run.inputs.archive},
                      [&](int curve_points) { return MakeMemoryPlan(run, curve_points); });
 }

@@ -2,6 +2,7 @@
 #include "ir/status.h"
 #include "thimble/compiler.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/exports.h"
 
 namespace thimble {
 
@@ -13,6 +14,7 @@ absl::StatusOr<RunReport> RunCommand(const RunRequest& request) {
     return Invalid(request.model,
                    ": is an ONNX file, but --weights and --verify are for an exported executable");
   }
+  RETURN_IF_ERROR(CheckWeightsSurvive(request.output, request.model));
   CompileOptions options = {device, request.inputs.dims};
   options.spill_dir = request.spill_dir.value_or("");
   options.swap = request.swap;

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <csignal>
 #include <ctime>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -13,6 +14,7 @@
 #include "exporter/paths.h"
 #include "ir/io/atomic_file.h"
 #include "ir/status.h"
+#include "tools/api/train/checkpoints.h"
 #include "tools/api/train/group.h"
 #include "tools/cli/exports.h"
 #include "tools/cli/inputs.h"
@@ -61,14 +63,19 @@ absl::StatusOr<Examples> OpenRenamed(const std::string& path, const TrainRequest
 
 // Finds a path that cannot be written before the work, not after it. The model may be saved over.
 absl::Status CheckOutputs(const TrainRequest& request) {
-  if (request.save) {
-    RETURN_IF_ERROR(CheckOutputIsNoSource(*request.save, {request.inputs, request.held_out}));
-    RETURN_IF_ERROR(AtomicFile::Create(*request.save).status());
-  }
-  if (request.log) {
-    RETURN_IF_ERROR(CheckOutputIsNoSource(
-        *request.log, {request.model, request.inputs, request.held_out, request.save}));
-    RETURN_IF_ERROR(AtomicFile::Create(*request.log).status());
+  if (request.log)
+    RETURN_IF_ERROR(CheckOutputIsNoSource(*request.log, {request.model, request.save}));
+  std::optional<std::string> checkpoint;
+  if (request.checkpoint) checkpoint = CheckpointPath(*request.checkpoint);
+  for (const std::optional<std::string>& output : {request.save, request.log}) {
+    if (!output) continue;
+    RETURN_IF_ERROR(CheckOutputIsNoSource(*output, {request.inputs, request.held_out, checkpoint}));
+    RETURN_IF_ERROR(CheckWeightsSurvive(output, request.model));
+    if (checkpoint &&
+        IsSameFile(std::filesystem::path(*output).parent_path(), *request.checkpoint)) {
+      RETURN_IF_ERROR(CreateCheckpoint(*request.checkpoint).status());  // Makes the folder.
+    }
+    RETURN_IF_ERROR(AtomicFile::Create(*output).status());
   }
   return absl::OkStatus();
 }
@@ -118,6 +125,10 @@ absl::Status Export(const TrainRequest& request, bool json, const Group& group) 
 
 absl::Status ShowPlan(const TrainRequest& request, bool json, const Group& group) {
   if (!group.is_leader()) return absl::OkStatus();
+  if (IsExport(request.model)) {
+    return Invalid(request.model, ": is already compiled, but --plan takes an ONNX file");
+  }
+  RETURN_IF_ERROR(CheckWeightsSurvive(request.html, request.model));
   ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
   std::optional<Examples> examples;
   if (request.inputs) {

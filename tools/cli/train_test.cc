@@ -99,6 +99,18 @@ class Train : public testing::Test {
   ScratchFolder folder_;
 };
 
+TEST_F(Train, WritesBesideItsCheckpointButNeverOverIt) {
+  Json(kRun, "--steps 1 --checkpoint run --save run/m.onnx --log run/log.jsonl");
+  const std::string checkpoint = Read("run/checkpoint.bin");
+  for (const char* flags :
+       {"--save run/checkpoint.bin", "--log ./run/checkpoint.bin", "--save new --log new"}) {
+    const Outcome outcome =
+        Thimble(absl::StrCat(kRun, "--steps 2 --checkpoint run --resume ", flags));
+    EXPECT_THAT(outcome.err, HasSubstr("would replace")) << flags;
+  }
+  EXPECT_EQ(Read("run/checkpoint.bin"), checkpoint);
+}
+
 TEST_F(Train, LearnsReportsLogsAndSaves) {
   WriteData("held.npz", Points(20, 2));
   const json report = Json(
@@ -152,7 +164,7 @@ TEST_F(Train, ReadsAnExportedDatasetAndRunsAnExportedStep) {
             expected);
   // Four parameters with two moments each, and two statistics.
   EXPECT_EQ(Json("inspect step")["state"].size(), 14);
-  EXPECT_EQ(json::parse(Read("step/stateful.json"))["state"].size(), 14);
+  EXPECT_EQ(json::parse(Read("step/stateful.train.json"))["state"].size(), 14);
   EXPECT_THAT(Thimble("train step --inputs data.bin --batch 4 --lr 1 --steps 1 --momentum 0.5").err,
               HasSubstr("compiled in what --momentum would set"));
 }

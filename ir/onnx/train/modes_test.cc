@@ -138,6 +138,29 @@ TEST(TrainableWeights, LeaveOutMasksNumbersAndWhatShapedTheGraph) {
               ElementsAre("listed", "temperature"));
 }
 
+TEST(TrainableWeights, AreToldFromSettingsByTheOpsThatReadThem) {
+  EXPECT_THAT(NamesIn(ModelWith(17, R"((float[n, 2, 2] x) => (float[n, 2, 2] y)
+      <float low = {0}, float high = {6}, float two = {2}, float epsilon = {0.01},
+       float[1] val_1 = {0.25}, float[2] val_2 = {1, 1}, float[2] shift = {0, 0}, float p = {3}> {
+        a = Clip(x, low, high)  b = Pow(a, two)  c = Add(b, epsilon)  d = Sqrt(c)
+        e = PRelu(d, val_1)  f = InstanceNormalization(e, val_2, shift)
+        g = Pow(f, p)  y = Div(g, p)
+      })")),
+              ElementsAre("p", "shift", "val_1"));
+}
+
+TEST(TrainableModel, SkipsTheSoftmaxOfTheOutputThatIsScored) {
+  const absl::StatusOr<TrainableModel> model =
+      ImportTrainable(ModelWith(17,
+                                "(float[n, 2] x) => (int64[n, 1] label, float[n, 2] p) {"
+                                "p = Softmax(x) label = ArgMax<axis = 1>(p) }"),
+                      {.as_logits = true, .scored = "p"});
+  ASSERT_TRUE(model.ok()) << model.status();
+  EXPECT_EQ(model->graph.outputs[0].name, "p");
+  const Tensor x = F32({1, 2}, {3, 5});
+  EXPECT_EQ(Evaluate(model->graph, {x}).value()[0], x);
+}
+
 TEST(TrainableWeights, AreConstantNodesOnlyInAModelWithoutInitializers) {
   EXPECT_THAT(NamesIn(ModelWith(17, R"((float[n, 2] x) => (float[n, 2] y) {
         w = Constant<value = float[2] {1, 2}>()

@@ -20,13 +20,27 @@ struct Prepared {
   std::vector<std::string> head_weights;
 };
 
+// Has the output of that name, if there is one, change places with the first, and says where it
+// was.
+int BringToFront(EditableModel& model, const std::string& name) {
+  auto& outputs = *model.graph().mutable_output();
+  for (int i = 1; i < outputs.size(); ++i) {
+    if (outputs[i].name() != name) continue;
+    outputs.SwapElements(0, i);
+    return i;
+  }
+  return 0;
+}
+
 absl::StatusOr<Prepared> Prepare(const std::shared_ptr<const ByteSource>& source,
                                  const std::optional<NewHead>& head) {
   ASSIGN_OR_RETURN(EditableModel model, EditableModel::Read(source));
   RETURN_IF_ERROR(SeparateWeights(model));
   std::vector<std::string> names;
   if (head) {
+    const int place = BringToFront(model, head->output);
     ASSIGN_OR_RETURN(names, ReplaceHead(model, head->classes, head->seed));
+    model.graph().mutable_output()->SwapElements(0, place);
   }
   return Prepared{std::move(model), std::move(names)};
 }
@@ -203,6 +217,7 @@ absl::StatusOr<TrainableModel> Import(const std::shared_ptr<const ByteSource>& s
     return Invalid("the batch size must be from 1 to ", kMaxSymbolValue);
   }
   ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, options.head));
+  BringToFront(prepared.model, options.scored);
   if (options.as_logits) SkipSoftmax(prepared.model);
   ASSIGN_OR_RETURN(std::set<std::string> parameters, FindParameters(prepared.model));
   parameters.insert(prepared.head_weights.begin(), prepared.head_weights.end());
@@ -222,12 +237,14 @@ absl::StatusOr<TrainableModel> ImportOnnxForTraining(
 }
 
 absl::StatusOr<OnnxTrainingInfo> ReadOnnxTrainingInfo(
-    const std::shared_ptr<const ByteSource>& source, const std::optional<NewHead>& head) {
+    const std::shared_ptr<const ByteSource>& source, const std::optional<NewHead>& head,
+    const std::string& scored) {
   ASSIGN_OR_RETURN(Prepared prepared, WithContext(Prepare(source, head), source->name()));
   ASSIGN_OR_RETURN(const OnnxModel model, FromProto(prepared.model.proto()));
   OnnxTrainingInfo info = {.inputs = PortInfos(model.graph.inputs),
                            .head_weights = std::move(prepared.head_weights)};
   for (const OnnxPort& output : model.graph.outputs) info.outputs.push_back(output.name);
+  BringToFront(prepared.model, scored);
   const onnx::NodeProto* last = LastComputingNode(prepared.model);
   if (last != nullptr && IsOp(*last, {"Sigmoid"})) {
     info.squashed_by = prepared.model.OriginOf(*last);

@@ -107,6 +107,52 @@ bool IsNameOfNumber(const onnx::TensorProto& tensor) {
          (absl::StrContains(name, ':') || std::ranges::all_of(name, absl::ascii_isdigit));
 }
 
+enum class Part : uint8_t {
+  kEither,
+  kWeight,   // Whatever its name.
+  kSetting,  // Of the op, like an attribute.
+};
+
+// What the initializer is to a node that has it as input `index`. `rooted` are the tensors whose
+// square root is taken.
+Part PartIn(const onnx::NodeProto& node, int index, const onnx::TensorProto& tensor,
+            const std::set<std::string>& rooted) {
+  if (IsOp(node, {"PRelu"}) && index == 1) return Part::kWeight;
+  if (SizeOf(tensor) == 1) {
+    const bool is_epsilon = IsOp(node, {"Add"}) && rooted.contains(node.output(0));
+    if (is_epsilon || (IsOp(node, {"Clip", "Pow", "Pad", "Dropout"}) && index > 0)) {
+      return Part::kSetting;
+    }
+  }
+  // torch.export spells GroupNorm with fixed ones and zeros, and makes up a first state of zeros.
+  const bool is_filler = (IsOp(node, {"InstanceNormalization"}) && index > 0) ||
+                         (IsOp(node, {"LSTM", "GRU", "RNN"}) && (index == 5 || index == 6));
+  return is_filler && tensor.name().starts_with("val_") ? Part::kSetting : Part::kEither;
+}
+
+// For each initializer that the main graph reads, what all of its readers agree on.
+std::map<std::string, Part> PartsOf(EditableModel& model) {
+  std::set<std::string> rooted;
+  for (const onnx::NodeProto& node : model.graph().node()) {
+    if (IsOp(node, {"Sqrt"})) rooted.insert(node.input().begin(), node.input().end());
+  }
+  std::map<std::string_view, const onnx::TensorProto*> initializers;
+  for (const onnx::TensorProto& tensor : model.graph().initializer()) {
+    initializers.emplace(tensor.name(), &tensor);
+  }
+  std::map<std::string, Part> parts;
+  for (const onnx::NodeProto& node : model.graph().node()) {
+    for (int i = 0; i < node.input_size(); ++i) {
+      const auto found = initializers.find(node.input(i));
+      if (found == initializers.end()) continue;
+      const Part part = PartIn(node, i, *found->second, rooted);
+      Part& agreed = parts.emplace(node.input(i), part).first->second;
+      if (agreed != part) agreed = Part::kEither;
+    }
+  }
+  return parts;
+}
+
 // Whether `constant` starts with a value that hides scores from a softmax, which no parameter has.
 absl::StatusOr<bool> IsMask(Constant constant) {
   const int64_t count = std::min(kMaskProbe, ElementCount(constant.shape()));
@@ -132,8 +178,11 @@ absl::Status SeparateWeights(EditableModel& model) {
 
 absl::StatusOr<std::set<std::string>> FindParameters(EditableModel& model) {
   std::set<std::string> names;
+  std::map<std::string, Part> parts = PartsOf(model);
   for (const onnx::TensorProto& tensor : model.graph().initializer()) {
-    if (!HoldsFloats(tensor) || (SizeOf(tensor) == 1 && IsNameOfNumber(tensor))) continue;
+    const Part part = parts[tensor.name()];
+    if (!HoldsFloats(tensor) || part == Part::kSetting) continue;
+    if (part == Part::kEither && SizeOf(tensor) == 1 && IsNameOfNumber(tensor)) continue;
     // Import reports a faulty tensor, if the model uses it.
     const absl::StatusOr<Constant> constant = model.Elements(tensor);
     if (!constant.ok()) continue;

@@ -78,7 +78,7 @@ struct TrainerOptions {
 };
 
 struct StepOptions {
-  double learning_rate = 0;
+  double learning_rate = 1e-3;
 };
 
 // The weights and the optimiser's state, which stay on the device, and the means to update them.

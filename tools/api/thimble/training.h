@@ -46,7 +46,7 @@ struct OptimizerOptions {
   double clip_norm = 0;
 };
 
-// A fresh last layer, in place of the one that gives the first output.
+// A fresh last layer, in place of the one that gives the scored output.
 struct HeadOptions {
   int64_t classes = 0;
   uint64_t seed = 0;

@@ -70,10 +70,14 @@ absl::Status CheckExampleShape(const TrainingExecutableState& executable, const 
   const Ints expected = executable.ShapeFor(type, examples);
   const auto example = absl::MakeConstSpan(given).subspan(1);
   if (!expected.empty() && expected.front() == examples) {
+    constexpr const char* kClassesHint =
+        "; a label is the index of a class, and the classes lie on the output's last axis";
+    const bool is_classes = executable.info.loss == StepInfo::Loss::kCrossEntropy &&
+                            executable.labels && &type == &*executable.labels;
     const auto wanted = absl::MakeConstSpan(expected).subspan(1);
     if (WithoutOnes(example) == WithoutOnes(wanted)) return absl::OkStatus();
     return Invalid("each example is ", ToString(example), ", but the model needs ",
-                   ToString(wanted));
+                   ToString(wanted), is_classes ? kClassesHint : "");
   }
   // The model has merged the batch with other axes, as one may before a loss.
   if (ElementCount(expected) == examples * ElementCount(example) &&

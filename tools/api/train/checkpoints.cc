@@ -73,7 +73,8 @@ absl::Status CheckFits(const TrainerState& trainer, const CheckpointInfo& checkp
   }
   if (then.fixed_weights != now.fixed_weights ||
       (then.initial_weights != now.initial_weights && !was_saved)) {
-    return AnotherModel("its weights have the same names and types, but started from other values");
+    return AnotherModel("its weights have the same names and types, but started from other values",
+                        "; a new head needs the same seed");
   }
   if (then.loss != now.loss) {
     return Invalid("is a checkpoint of a run with the loss ", Name(then.loss), ", and this has ",

@@ -190,6 +190,15 @@ absl::Status Differentiate(TrainableModel model, const StepSpec& spec, const Tar
   ASSIGN_OR_RETURN(TrainingStep step, BuildTrainingStep(std::move(model), spec, target));
   built.initial = std::move(step.initial);
   built.graph = std::move(step.graph);
+  std::vector<std::string_view> numbers;
+  for (const auto& [input, value] : built.initial) {
+    if (value.shape().empty()) numbers.push_back(*WeightOf(input));
+  }
+  if (!numbers.empty()) {
+    built.warnings.push_back(
+        absl::StrCat("these single numbers are trained; freeze any that is a constant: ",
+                     absl::StrJoin(numbers, ", ")));
+  }
   return Fingerprint(built);
 }
 
@@ -222,13 +231,13 @@ absl::StatusOr<BuiltStep> BuildStep(const Model& model, const TrainingOptions& o
     import.example_shapes.emplace(input.name, *shape);
   }
   import.as_logits = options.loss.kind == LossOptions::Kind::kCrossEntropy;
-  if (options.head) import.head = {options.head->classes, options.head->seed};
-  ASSIGN_OR_RETURN(const OnnxTrainingInfo onnx, ReadOnnxTrainingInfo(state.onnx, import.head));
+  import.scored = options.loss.output;
+  if (options.head) import.head = {options.head->classes, options.head->seed, options.loss.output};
+  ASSIGN_OR_RETURN(const OnnxTrainingInfo onnx,
+                   ReadOnnxTrainingInfo(state.onnx, import.head, import.scored));
   const StepSpec spec = ToSpec(options, onnx);
   built.source.loss = spec.loss;
-  const bool scores_first = spec.loss.output.empty() ||
-                            (!onnx.outputs.empty() && spec.loss.output == onnx.outputs.front());
-  if (spec.loss.kind == LossSpec::Kind::kCrossEntropy && onnx.squashed_by && scores_first) {
+  if (spec.loss.kind == LossSpec::Kind::kCrossEntropy && onnx.squashed_by) {
     built.warnings.push_back(absl::StrCat(
         "cross-entropy takes logits, but the output comes from ", Describe({*onnx.squashed_by}),
         ", so the model will learn badly; export it without that node"));

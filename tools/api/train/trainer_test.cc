@@ -400,9 +400,10 @@ TEST_F(Checkpoints, OnlyAWholeExportedStepLoads) {
   EXPECT_THAT(refusal("plain"), HasSubstr("is no training step"));
   ASSERT_TRUE(ExportTraining(ModelOf(kLinear), folder_ / "a", {.max_batch = 2}).ok());
   ASSERT_TRUE(ExportTraining(ModelOf(kLinear), folder_ / "b", adamw_).ok());
-  std::filesystem::rename(folder_ / "b/model.state.bin", folder_ / "a/model.state.bin");
-  EXPECT_THAT(refusal("a"), AllOf(HasSubstr("model.state.bin"), HasSubstr("does not belong")));
-  EXPECT_THAT(refusal("b"), HasSubstr("model.state.bin"));
+  std::filesystem::rename(folder_ / "b/model.train.state.bin", folder_ / "a/model.train.state.bin");
+  EXPECT_THAT(refusal("a"),
+              AllOf(HasSubstr("model.train.state.bin"), HasSubstr("does not belong")));
+  EXPECT_THAT(refusal("b"), HasSubstr("model.train.state.bin"));
 }
 
 }  // namespace

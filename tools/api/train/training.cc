@@ -1,5 +1,6 @@
 #include "thimble/training.h"
 
+#include <filesystem>
 #include <set>
 #include <utility>
 
@@ -84,10 +85,12 @@ absl::StatusOr<std::vector<std::string>> ExportTraining(const Model& model,
                      WithContext(LowerStep(built.graph, built, *device), state.name));
     ASSIGN_OR_RETURN(const BuiltPlan evaluation, BuildEvaluationPlan(built.source, plan, *device));
 
-    ASSIGN_OR_RETURN(auto step_writer, ExportWriter::Create(folder, folder, state.name));
+    // An export for inference may lie in the same folder.
+    const std::string name = std::filesystem::path(state.name).stem().string() + ".train.onnx";
+    ASSIGN_OR_RETURN(auto step_writer, ExportWriter::Create(folder, folder, name));
     std::vector<std::string> paths = step_writer.paths();
     const std::string beside = EvaluationFolder(paths.front());
-    ASSIGN_OR_RETURN(auto evaluation_writer, ExportWriter::Create(beside, beside, state.name));
+    ASSIGN_OR_RETURN(auto evaluation_writer, ExportWriter::Create(beside, beside, name));
     paths.push_back(InitialStatePath(paths.front()));
     ASSIGN_OR_RETURN(const auto state_file, AtomicFile::Create(paths.back()));
     for (std::string& path : evaluation_writer.paths()) paths.push_back(std::move(path));
