@@ -33,6 +33,13 @@ class Mpi : public testing::Test {
   Mpi() {
     EXPECT_TRUE(WriteFile(folder_ / "linear.onnx", OnnxModelBytes(kLinear)).ok());
     EXPECT_TRUE(WriteNpz(folder_ / "data.npz", Points(16)).ok());
+    // MPICH reads past a buffer of its own as it starts, and keeps memory past MPI_Finalize.
+    EXPECT_TRUE(WriteFile(folder_ / "asan.txt", "interceptor_via_lib:libmpi.so\n").ok());
+    const char* inherited = std::getenv("ASAN_OPTIONS");
+    const std::string options =
+        absl::StrCat(inherited != nullptr ? inherited : "",
+                     ":detect_leaks=0:print_suppressions=0:suppressions=", folder_ / "asan.txt");
+    setenv("ASAN_OPTIONS", options.c_str(), 1);
   }
 
   // Each rank leaves its process id in the file `pidN`.
@@ -50,10 +57,8 @@ class Mpi : public testing::Test {
     }
     words.emplace_back("tools/thimble");
     for (const std::string_view word : absl::StrSplit(line, ' ')) words.emplace_back(word);
-    // MPI's own allocations outlive MPI_Finalize.
     return RunSubprocess(std::move(words),
-                         {.environment = {"BUILD_WORKING_DIRECTORY=" + folder_.path(),
-                                          "LSAN_OPTIONS=detect_leaks=0"},
+                         {.environment = {"BUILD_WORKING_DIRECTORY=" + folder_.path()},
                           .while_running = std::move(watch)});
   }
 

@@ -72,7 +72,7 @@ cl_int GetContextInfo(cl_context context, cl_context_info key, size_t room, void
   return THIMBLE_POCL(clGetContextInfo)(context, key, room, value, size);
 }
 
-cl_mem CreatePlane(cl_context context, cl_mem_flags flags, const unsigned* id, cl_uint index,
+cl_mem CreatePlane(cl_context context, cl_mem_flags flags, unsigned* id, cl_uint index,
                    cl_int* code) {
   *code = Admit({"clCreateFromVA_APIMediaSurfaceINTEL", context});
   if (*code != CL_SUCCESS) return nullptr;
