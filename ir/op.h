@@ -39,7 +39,7 @@ enum class Op : uint8_t {
   kSlice,
   // (x, scalar fill) {low, high}: x with that many elements, never negative, around each axis.
   kPad,
-  // (parts...) {axis}
+  // (parts...) {axis, eager?}: with `eager`, each part is copied as soon as it exists.
   kConcat,
   // (x) {axis, window, strides, dilations}: sliding windows over the n axes from `axis`. Their
   // sizes are replaced by 2n: the window positions p, then the offsets w in a window, which hold
@@ -95,13 +95,11 @@ enum class Op : uint8_t {
   // softmax, as a fully masked row gives, counts as 0.
   kAttention,
   // (operands...) {program, kind, axes}: reduce(map(operands...)), of kind sum, mean or max, with
-  // no
-  // tensor in between. The operands may have any type; the program gives a float.
+  // no tensor in between. The operands may have any type; the program gives a float.
   kMapReduce,
 
   // Composites that give gradients. `dy` is the gradient of the named op's result, and the
-  // attributes
-  // that they share with that op mean the same.
+  // attributes that they share with that op mean the same.
 
   // (dy, w) {sizes, strides, dilations, low, high, groups, channels_last?, epilogue?}: of conv, for
   // an x whose spatial axes have `sizes`.
@@ -109,14 +107,12 @@ enum class Op : uint8_t {
   // (x, dy) {window, strides, dilations, low, high, groups, channels_last?}: of conv, for its w.
   kConvFilterGrad,
   // (x, dy) {kind, window, strides, dilations, low, high, channels_last?}: of pool. For max, all of
-  // a
-  // window's gradient goes to its first largest element in row-major order, or its first NaN.
+  // a window's gradient goes to its first largest element in row-major order, or its first NaN.
   kPoolGrad,
   // (x, dy) {epsilon, center?, epilogue?}: of norm.
   kNormGrad,
   // (q, k, v, dy, mask?) {scale, zero_nans?, hide_at_most?}: of attention. The result is a vector
-  // of
-  // the elements of the gradients of q, then k, then v, each in row-major order.
+  // of the elements of the gradients of q, then k, then v, each in row-major order.
   kAttentionGrad,
 };
 inline constexpr int kOpCount = static_cast<int>(Op::kAttentionGrad) + 1;

@@ -124,7 +124,7 @@ class Tensor {
   // The same elements under another shape of equal size.
   Tensor Reshaped(Ints shape) const;
 
-  // Equal types, shapes and bits.
+  // Equal types, shapes and bits. It takes any tensors.
   friend bool operator==(const Tensor& a, const Tensor& b);
 
  private:
