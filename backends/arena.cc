@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "ir/rounding.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -78,7 +79,7 @@ absl::Status Arena::Reserve(const Ints& sizes) {
     }
     // Under a budget, room that other sizes once needed may be all that these have.
     const int64_t size = budget_ != nullptr ? sizes[i] : std::max(sizes[i], slots[i].size);
-    slots[i].size = (size + alignment - 1) / alignment * alignment;
+    slots[i].size = RoundUp(size, alignment);
     total += slots[i].size;
   }
   RETURN_IF_ERROR(Allocate(slots));

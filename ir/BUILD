@@ -19,6 +19,7 @@ cc_library(
     ],
     hdrs = [
         "dtype.h",
+        "rounding.h",
         "scalar_op.h",
     ],
 )

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ir/plan.h"
+#include "ir/rounding.h"
 
 namespace thimble {
 
@@ -11,8 +12,6 @@ namespace thimble {
 inline constexpr int64_t kPageBytes = 4096;
 // What slots in a block are rounded up to.
 inline constexpr int64_t kSlotAlignment = 64;
-
-constexpr int64_t RoundUp(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 // With every symbol at its bound, which each must have.
 int64_t BufferBytes(const Plan& plan, int buffer);

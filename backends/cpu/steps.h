@@ -9,6 +9,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/thread_pool.h"
 #include "backends/device.h"
+#include "ir/rounding.h"
 
 namespace thimble {
 
@@ -31,9 +32,6 @@ KernelFactory MakeCopy, MakeMap, MakeFold, MakeDims, MakeIota, MakeGather, MakeS
 inline constexpr int64_t kTaskElements = 8192;
 // So that a thread which falls behind loses part of its share to the others.
 inline constexpr int64_t kTasksPerThread = 4;
-
-constexpr int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return DivideUp(a, multiple) * multiple; }
 
 // The size, a multiple of `unit`, that cuts `total` into the fewest and most even parts of at most
 // `limit`, itself such a multiple.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/cpu_device.h"
+#include "ir/rounding.h"
 #include "ir/status.h"
 
 namespace thimble::opencl {
@@ -47,7 +48,7 @@ class HostSteps::Step final : public Command {
     for (const auto* operands : {&call.inputs, &call.outputs}) {
       for (const Operand& operand : *operands) {
         Mirror& mirror = mirrors_.emplace_back(MirrorOf(operand));
-        mirror.place = (bytes_ + alignment - 1) / alignment * alignment;
+        mirror.place = RoundUp(bytes_, alignment);
         bytes_ = mirror.place + mirror.bytes;
       }
     }

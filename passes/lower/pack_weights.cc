@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ir/rounding.h"
 #include "ir/status.h"
 #include "passes/lower/recipe.h"
 
@@ -12,8 +13,6 @@ namespace {
 constexpr int64_t kAlignment = 64;
 // Reads are long, and the allocator still reuses one piece's pages for the next.
 constexpr int64_t kFastestBytes = 32 << 20;
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // One weight, as the boxes whose packed bytes follow each other.
 class Pieces {

@@ -136,7 +136,7 @@ void LaunchBuilder::RunGroups(int64_t groups) {
     streams = layout.streams();
     rank = std::max(rank, std::ssize(layout.axes()));
   }
-  const int axes = static_cast<int>(CeilDivide(rank, kAxisGrain)) * kAxisGrain;
+  const int axes = static_cast<int>(DivideUp(rank, kAxisGrain)) * kAxisGrain;
   for (const auto& [place, layout] : layouts_)
     launch_.arguments[place] = BytesOf(layout.Words(axes));
   Include(launch_.entry + ".cl");

@@ -53,7 +53,7 @@ class LaunchBuilder {
   void SetGroupItems(int items) { launch_.local[0] = items; }
   // These hand the launch to the planner.
   void RunGroups(int64_t groups);
-  void RunItems(int64_t items) { RunGroups(CeilDivide(items, launch_.local[0])); }
+  void RunItems(int64_t items) { RunGroups(DivideUp(items, launch_.local[0])); }
 
  private:
   template <typename T>

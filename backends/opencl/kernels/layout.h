@@ -5,11 +5,10 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "ir/rounding.h"
 #include "ir/shape.h"
 
 namespace thimble::opencl {
-
-constexpr int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // Appends the Divisor of common.cl for a value from 1 to 2^31.
 void AppendDivisor(int64_t value, std::vector<uint32_t>& words);

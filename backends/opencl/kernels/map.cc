@@ -47,9 +47,9 @@ bool AddTranspose(Planner& planner, const Array& from, const Array& to) {
   const int64_t row_stride = rows->strides[0];
   const int64_t column_stride = columns->strides[1];
   std::vector<Layout::Axis> squares = axes;
-  squares[rows - axes.begin()] = {CeilDivide(rows->size, kSide),
+  squares[rows - axes.begin()] = {DivideUp(rows->size, kSide),
                                   {row_stride * kSide, kSide, kSide, 0}};
-  squares[columns - axes.begin()] = {CeilDivide(columns->size, kSide),
+  squares[columns - axes.begin()] = {DivideUp(columns->size, kSide),
                                      {kSide, column_stride * kSide, 0, kSide}};
   const Layout tiles(4, squares);
 

@@ -78,7 +78,7 @@ absl::Span<const Array> Planner::epilogue_operands() const {
 
 Array Planner::Scratch(DType dtype, Ints shape) {
   const MemoryArgument memory = {MemoryArgument::Kind::kScratch, 0, launches.scratch_bytes};
-  launches.scratch_bytes += CeilDivide(ByteSize(dtype, ElementCount(shape)), 64) * 64;
+  launches.scratch_bytes += DivideUp(ByteSize(dtype, ElementCount(shape)), 64) * 64;
   Ints strides = DenseStrides(shape);
   return {{dtype, std::move(shape), std::move(strides)}, memory};
 }
@@ -94,7 +94,7 @@ Team Planner::ChooseTeam(int64_t length, int64_t neighbours) const {
   const int64_t items = cooperating_items();
   const int64_t spacing = std::min({PowerOfTwoAbove(neighbours), kCoalescedItems, items});
   const int64_t size =
-      std::min(PowerOfTwoAbove(CeilDivide(length, kLeastPerMember)), items / spacing);
+      std::min(PowerOfTwoAbove(DivideUp(length, kLeastPerMember)), items / spacing);
   return {static_cast<int>(items), static_cast<int>(size), static_cast<int>(spacing)};
 }
 

@@ -28,7 +28,7 @@ struct Team {
   int size;     // A power of two.
   int spacing;  // Between its members' local ids. The items in between have the next tasks.
 
-  int64_t GroupsFor(int64_t tasks) const { return CeilDivide(tasks, group_items / size); }
+  int64_t GroupsFor(int64_t tasks) const { return DivideUp(tasks, group_items / size); }
 };
 
 // The launches of one call, while they are made.

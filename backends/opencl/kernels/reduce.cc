@@ -43,13 +43,13 @@ struct Reduction {
 
 // Into how many parts to cut each result's terms, where `groups` would do the work uncut.
 int64_t ChooseShares(const Planner& planner, const Team& team, int64_t terms, int64_t groups) {
-  const int64_t per_member = CeilDivide(terms, team.size);
+  const int64_t per_member = DivideUp(terms, team.size);
   const int64_t to_fill_device =
       std::min(planner.device().compute_units * kGroupsPerUnit / groups,
                per_member / (planner.device().is_cpu ? kMostTerms / 4 : kLeastTerms));
   const int64_t most = kMostPartialResults / ElementCount(planner.result().shape);
   return std::max<int64_t>(
-      std::min(std::max(CeilDivide(per_member, kMostTerms), to_fill_device), most), 1);
+      std::min(std::max(DivideUp(per_member, kMostTerms), to_fill_device), most), 1);
 }
 
 void AddReduction(Planner& planner, const Reduction& reduction) {
@@ -83,7 +83,7 @@ void AddReduction(Planner& planner, const Reduction& reduction) {
   launch.Add(reduced);
   launch.Add(team);
   launch.AddUint(groups);
-  launch.AddUint(CeilDivide(reduced.count(), shares));
+  launch.AddUint(DivideUp(reduced.count(), shares));
   launch.AddUint(shares == 1 ? reduction.divisor : 1);
   launch.RunGroups(groups * shares);
   if (shares == 1) return;
@@ -116,7 +116,7 @@ void AddScan(Planner& planner, ScalarOp combiner, const Array& x, const Array& r
   const int64_t outer = shape[0], length = shape[1], inner = shape[2];
   const Team team = planner.ChooseTeam(length, inner);
   const int64_t segment = std::min(length, team.size * kScanSteps);
-  const int64_t count = CeilDivide(length, segment);
+  const int64_t count = DivideUp(length, segment);
   const Layout segments(3, {{outer, {length * inner, count * inner}},
                             {count, {segment * inner, inner, segment}},
                             {inner, {1, 1}}});

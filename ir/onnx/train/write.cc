@@ -10,6 +10,7 @@
 
 #include "ir/eval/evaluator.h"
 #include "ir/io/atomic_file.h"
+#include "ir/rounding.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -166,7 +167,7 @@ void MoveOutside(std::vector<Piece>& pieces, const std::string& location) {
     note("offset", absl::StrCat(offset));
     note("length", absl::StrCat(piece.element_bytes()));
     piece.external_offset = offset;
-    offset += (piece.element_bytes() + kPageBytes - 1) / kPageBytes * kPageBytes;
+    offset += RoundUp(piece.element_bytes(), kPageBytes);
   }
 }
 

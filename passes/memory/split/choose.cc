@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "ir/rounding.h"
 
 namespace thimble::split {
 namespace {
@@ -14,7 +15,6 @@ namespace {
 // This many small steps after a large one are split too, so that a bottleneck does not end a chain.
 constexpr int kBridgedSteps = 2;
 
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int64_t RoundDown(int64_t a, int64_t step) { return std::max(a / step * step, step); }
 int64_t Scale(int64_t a, int64_t numerator, int64_t denominator) {
   return static_cast<int64_t>(__int128{a} * numerator / denominator);

@@ -9,12 +9,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "ir/builder.h"
+#include "ir/rounding.h"
 #include "ir/status.h"
 
 namespace thimble::split {
 namespace {
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 class PartBuilder {
  public:

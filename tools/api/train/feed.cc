@@ -7,6 +7,7 @@
 #include "exporter/container.h"
 #include "exporter/dataset_file.h"
 #include "ir/io/npz.h"
+#include "ir/rounding.h"
 #include "ir/status.h"
 #include "tools/api/no_throw.h"
 #include "tools/api/train/order.h"
@@ -17,8 +18,6 @@ namespace {
 // Checking more would hold up the start of a run for many seconds. The rest is checked when used.
 constexpr int64_t kMaxLabelsChecked = int64_t{1} << 27;
 constexpr int64_t kLabelsAtOnce = 1 << 16;
-
-int64_t DivideUp(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
 
 }  // namespace
 

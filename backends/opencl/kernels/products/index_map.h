@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "ir/rounding.h"
 
 namespace thimble::opencl::products {
-
-constexpr int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return DivideUp(a, multiple) * multiple; }
 
 // Kernels count in 32 bits, which is much the faster on a GPU. This leaves them room to round up.
 inline constexpr int64_t kMaxExtent = (int64_t{1} << 31) - (1 << 16);
