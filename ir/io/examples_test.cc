@@ -1,12 +1,15 @@
 #include "ir/io/examples.h"
 
 #include <cstring>
+#include <numeric>
 
 #include "gmock/gmock.h"
 #include "ir/io/atomic_file.h"
 #include "ir/io/file.h"
+#include "ir/io/npy.h"
 #include "ir/io/npz.h"
 #include "ir/io/scratch_folder.h"
+#include "ir/io/zip.h"
 
 namespace thimble {
 namespace {
@@ -38,6 +41,43 @@ TEST(NpzExamples, ReadInAnyOrderWhatTheWholeArraysHold) {
     }
   }
   EXPECT_GT(compared, 10);
+}
+
+TEST(NpzExamples, UnpackIntoTheSpillFolder) {
+  const ScratchFolder folder;
+  const Examples examples = OpenNpzExamples("ir/io/testdata/layouts.npz", folder / "no").value();
+  int refused = 0;
+  for (const auto& [name, array] : examples.arrays) {
+    if (!examples.Find(name).ok() || (*array)->shape()[0] == 0) continue;
+    EXPECT_THAT((*array)->Read(0, 1).status().message(), HasSubstr("/no: cannot make a spill"));
+    ++refused;
+  }
+  EXPECT_GT(refused, 0);
+}
+
+TEST(NpzExamples, ReorderAFortranArrayOfManyBlocks) {
+  const ScratchFolder folder;
+  const std::string path = folder / "a.npz";
+  for (const Ints& shape : {Ints{301, 7, 3, 19}, Ints{40001, 2, 1, 2}, Ints{3, 31, 29, 33}}) {
+    Tensor stored = Tensor::Zeros(DType::kI32, shape).value();
+    std::iota(stored.values<int32_t>().begin(), stored.values<int32_t>().end(), 0);
+    ASSERT_TRUE(WriteNpy(folder / "a.npy", stored).ok());
+    std::string bytes = ReadFile(folder / "a.npy").value();
+    bytes.replace(bytes.find("False"), 5, "True ");
+    const auto file = AtomicFile::Create(path).value();
+    ZipWriter writer(*file);
+    ASSERT_TRUE(writer.Add("a.npy", {bytes}).ok() && writer.Finish().ok() && file->Commit().ok());
+    EXPECT_EQ(OpenNpzExamples(path)->Find("a").value()->Read(0, shape[0]).value(),
+              ReadNpz(path)->at("a"));
+  }
+}
+
+TEST(NpzFile, ReadsOneArrayAtATime) {
+  const NpzFile file = NpzFile::Open("ir/io/testdata/layouts.npz").value();
+  const TensorMap arrays = ReadNpz("ir/io/testdata/layouts.npz").value();
+  EXPECT_EQ(file.names().size(), arrays.size());
+  for (const std::string& name : file.names()) EXPECT_EQ(file.Read(name).value(), arrays.at(name));
+  EXPECT_TRUE(absl::IsNotFound(file.Read("absent").status()));
 }
 
 TEST(NpzExamples, ReportAnUnusableArrayOnlyWhenItIsUsed) {

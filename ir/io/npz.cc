@@ -104,6 +104,28 @@ absl::StatusOr<TensorMap> ReadNpz(const std::string& path) {
   });
 }
 
+absl::StatusOr<NpzFile> NpzFile::Open(const std::string& path) {
+  using Readers = decltype(readers_);
+  NpzFile file;
+  file.path_ = path;
+  const auto defer = [&](const auto& archive, const ZipEntry& entry,
+                         const std::string& context) -> absl::StatusOr<Readers::mapped_type> {
+    file.names_.emplace_back(absl::StripSuffix(entry.name, kSuffix));
+    return [=]() -> absl::StatusOr<Tensor> {
+      ASSIGN_OR_RETURN(const auto member, WithContext(Member::Open(archive, entry), context));
+      return WithContext(member->ReadAll(), context);
+    };
+  };
+  ASSIGN_OR_RETURN(file.readers_, ForEachArray<Readers>(path, defer));
+  return file;
+}
+
+absl::StatusOr<Tensor> NpzFile::Read(std::string_view name) const {
+  const auto found = readers_.find(name);
+  if (found != readers_.end()) return found->second();
+  return absl::NotFoundError(absl::StrCat(path_, ": has no array '", name, "'"));
+}
+
 absl::StatusOr<std::map<std::string, NpzSlices>> StreamNpz(const std::string& path, int64_t count) {
   return ForEachMember<std::map<std::string, NpzSlices>>(
       path, [count](const auto& member, const std::string& context) -> absl::StatusOr<NpzSlices> {
@@ -111,10 +133,11 @@ absl::StatusOr<std::map<std::string, NpzSlices>> StreamNpz(const std::string& pa
       });
 }
 
-absl::StatusOr<Examples> OpenNpzExamples(const std::string& path) {
+absl::StatusOr<Examples> OpenNpzExamples(const std::string& path, const std::string& spill_folder) {
   using Arrays = decltype(Examples::arrays);
-  const auto open = [](const auto& archive, const ZipEntry& entry, const std::string&) {
-    return absl::StatusOr<Arrays::mapped_type>(std::in_place, OpenNpzArray(archive, entry));
+  const auto open = [&](const auto& archive, const ZipEntry& entry, const std::string&) {
+    return absl::StatusOr<Arrays::mapped_type>(std::in_place,
+                                               OpenNpzArray(archive, entry, spill_folder));
   };
   ASSIGN_OR_RETURN(Arrays arrays, ForEachArray<Arrays>(path, open));
   return Examples{path, std::move(arrays)};
