@@ -4,23 +4,24 @@
 namespace thimble {
 namespace {
 
-std::string Text(const std::string& body) {
+std::string MapsText(const std::string& body) {
   return "input %x: f32[n, 4] input %row: f32[1, 4] " + body + " output y %y";
 }
 
 TEST(FuseMaps, MergesADiamond) {
-  EXPECT_EQ(After("fuse-maps", Text("%a = neg(%x) %b = exp(%a) %c = abs(%a) %y = sub(%b, %c)")),
+  EXPECT_EQ(After("fuse-maps", MapsText("%a = neg(%x) %b = exp(%a) %c = abs(%a) %y = sub(%b, %c)")),
             "[sub(exp(neg(x)), abs(neg(x)))]");
 }
 
 TEST(FuseMaps, KeepsASmallOperandsChainApart) {
-  EXPECT_EQ(After("fuse-maps", Text("%a = neg(%row) %b = exp(%a) %c = mul(%x, %b) %y = abs(%c)")),
-            "[abs(mul(x, [exp(neg(row))]))]");
+  EXPECT_EQ(
+      After("fuse-maps", MapsText("%a = neg(%row) %b = exp(%a) %c = mul(%x, %b) %y = abs(%c)")),
+      "[abs(mul(x, [exp(neg(row))]))]");
 }
 
 TEST(FuseMaps, LeavesConstantsAndSharedValues) {
-  EXPECT_FALSE(Fires("fuse-maps", Text("%a = exp(weight w f32[1, 4] 1) %y = mul(%row, %a)")));
-  EXPECT_FALSE(Fires("fuse-maps", Text(R"(
+  EXPECT_FALSE(Fires("fuse-maps", MapsText("%a = exp(weight w f32[1, 4] 1) %y = mul(%row, %a)")));
+  EXPECT_FALSE(Fires("fuse-maps", MapsText(R"(
       %a = exp(%x) %s = reduce(%a) {kind=sum, axes=[1]} %y = div(%a, %s))")));
 }
 
@@ -30,7 +31,7 @@ TEST(FuseMaps, SplitsAtTheLimitsOfAProgram) {
     for (int i = 1; i < length; ++i) {
       absl::StrAppend(&text, " %", i, " = ", op, "(%", i - 1, operand, ")");
     }
-    return Text(absl::StrCat(text, " %y = neg(%", length - 1, ")"));
+    return MapsText(absl::StrCat(text, " %y = neg(%", length - 1, ")"));
   };
   const auto maps = [](const std::string& text) {
     return Count(Rewritten("fuse-maps", text), Op::kMap);

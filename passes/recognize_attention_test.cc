@@ -6,7 +6,7 @@ namespace thimble {
 namespace {
 
 // `body` makes the probabilities %p from the product %s.
-std::string Text(const std::string& body) {
+std::string AttentionText(const std::string& body) {
   return R"(
       input %q: f32[b, s, 2, 4] input %k: f32[b, t, 2, 4] input %v: f32[b, t, 2, 3]
       input %m: f32[b, 1, 1, t] input %keep: bool[1, 1, s, t]
@@ -15,10 +15,12 @@ std::string Text(const std::string& body) {
          body + R"(
       %o = matmul(%p, %vt) from [mix MatMul] %y = transpose(%o) {perm=[0, 2, 1, 3]} output y %y)";
 }
-std::string Recognized(const std::string& body) { return After("attention,simplify", Text(body)); }
+std::string Recognized(const std::string& body) {
+  return After("attention,simplify", AttentionText(body));
+}
 
 TEST(RecognizeAttention, MatchesScaleAndMask) {
-  const Graph graph = Rewritten("attention,simplify", Text(R"(
+  const Graph graph = Rewritten("attention,simplify", AttentionText(R"(
       %a = div(%s, f32[] 2) %b = add(%m, %a) %p = softmax(%b) from [softmax Softmax])"));
   EXPECT_EQ(Outline(graph), "attention(q, k, v, m)");
   EXPECT_EQ(OriginsOf(Find(graph, Op::kAttention)), "scores softmax mix");
@@ -50,7 +52,7 @@ TEST(RecognizeAttention, KeepsASelectedMaskHidingNan) {
 }
 
 TEST(RecognizeAttention, MatchesTheGuardAgainstNan) {
-  const Graph graph = Rewritten("attention", Text(R"(
+  const Graph graph = Rewritten("attention", AttentionText(R"(
       %a = select(%keep, %s, f32[] -inf) %w = softmax(%a) %n = is_nan(%w)
       %p = select(%n, f32[] 0, %w))"));
   EXPECT_TRUE(Find(graph, Op::kAttention).attributes.GetFlag("zero_nans"));
@@ -59,7 +61,8 @@ TEST(RecognizeAttention, MatchesTheGuardAgainstNan) {
 TEST(RecognizeAttention, MatchesASoftmaxInAWiderType) {
   EXPECT_EQ(Recognized("%a = cast<f64>(%s) %w = softmax(%a) %p = cast<f32>(%w)"),
             "attention(q, k, v)");
-  EXPECT_FALSE(Fires("attention", Text("%a = cast<f16>(%s) %w = softmax(%a) %p = cast<f32>(%w)")));
+  EXPECT_FALSE(
+      Fires("attention", AttentionText("%a = cast<f16>(%s) %w = softmax(%a) %p = cast<f32>(%w)")));
 }
 
 TEST(RecognizeAttention, MatchesBatchedMatricesWithAMaskOfRankFour) {
@@ -101,7 +104,7 @@ TEST(RecognizeAttention, LeavesWhatItWouldChangeOrComputeTwice) {
                            "%a = select(%keep, %s, f32[] -10000) %p = softmax(%a)",
                            "%a = mul(%s, %m) %p = softmax(%a)",
                            "%w = softmax(%s) %n = is_nan(%w) %p = select(%n, f32[] 1, %w)"}) {
-    EXPECT_FALSE(Fires("attention", Text(body))) << body;
+    EXPECT_FALSE(Fires("attention", AttentionText(body))) << body;
   }
 }
 

@@ -4,19 +4,22 @@ namespace thimble {
 namespace {
 
 // %d is x less its mean over `mean_axes`, and %r the deviation of %d over `axes`.
-std::string Text(const std::string& mean_axes, const std::string& axes, const std::string& tail) {
+std::string NormText(const std::string& mean_axes, const std::string& axes,
+                     const std::string& tail) {
   return "input %x: f32[n, 3, 8] input %g: f32[1, 1, 8] %m = reduce(%x) {kind=mean, axes=[" +
          mean_axes + "]} %d = sub(%x, %m) %s = mul(%d, %d) %v = reduce(%s) {kind=mean, axes=[" +
          axes + "]} %e = add(%v, weight eps f32[] 0.25) %r = sqrt(%e) " + tail + " output y %y";
 }
 
 TEST(RecognizeNorm, MatchesLayerNorm) {
-  const Graph graph = Rewritten("norm", Text("2", "2", "%y = div(%d, %r)"));
+  const Graph graph = Rewritten("norm", NormText("2", "2", "%y = div(%d, %r)"));
   EXPECT_EQ(Outline(graph), "norm(x)");
   EXPECT_EQ(graph.weights_read, std::set<std::string>{"eps"});
-  EXPECT_EQ(After("norm", Text("2", "2", "%i = div(f32[] 1, %r) %y = mul(%i, %d)")), "norm(x)");
-  EXPECT_EQ(After("norm", Text("2", "2", "%a = mul(%g, %d) %y = div(%a, %r)")), "mul(norm(x), g)");
-  EXPECT_EQ(After("norm", Text("1, 2", "1, 2", "%y = div(%d, %r)")), "reshape(norm(reshape(x)))");
+  EXPECT_EQ(After("norm", NormText("2", "2", "%i = div(f32[] 1, %r) %y = mul(%i, %d)")), "norm(x)");
+  EXPECT_EQ(After("norm", NormText("2", "2", "%a = mul(%g, %d) %y = div(%a, %r)")),
+            "mul(norm(x), g)");
+  EXPECT_EQ(After("norm", NormText("1, 2", "1, 2", "%y = div(%d, %r)")),
+            "reshape(norm(reshape(x)))");
 }
 
 TEST(RecognizeNorm, MatchesRmsNormWithASum) {
@@ -30,12 +33,12 @@ TEST(RecognizeNorm, MatchesRmsNormWithASum) {
 }
 
 TEST(RecognizeNorm, DoesNotCenterByAnotherMean) {
-  EXPECT_EQ(After("norm", Text("1", "2", "%y = div(%d, %r)")), "norm(sub(x, reduce(x)))");
+  EXPECT_EQ(After("norm", NormText("1", "2", "%y = div(%d, %r)")), "norm(sub(x, reduce(x)))");
 }
 
 TEST(RecognizeNorm, LeavesOtherAxesAndDividends) {
-  EXPECT_FALSE(Fires("norm", Text("1", "1", "%y = div(%d, %r)")));
-  EXPECT_FALSE(Fires("norm", Text("2", "2", "%y = div(%x, %r)")));
+  EXPECT_FALSE(Fires("norm", NormText("1", "1", "%y = div(%d, %r)")));
+  EXPECT_FALSE(Fires("norm", NormText("2", "2", "%y = div(%x, %r)")));
 }
 
 }  // namespace

@@ -4,13 +4,13 @@ namespace thimble {
 namespace {
 
 // `body` computes %y from these.
-std::string Text(const std::string& body) {
+std::string SimpleText(const std::string& body) {
   return "input %x: f32[n, 4, 6] input %z: f32[n, 4, 6] input %row: f32[1, 1, 6] "
          "input %i: i32[5] input %p: bool[n, 4, 6] " +
          body + " output y %y";
 }
-std::string Simplified(const std::string& body) { return After("simplify", Text(body)); }
-bool Simplifies(const std::string& body) { return Fires("simplify", Text(body)); }
+std::string Simplified(const std::string& body) { return After("simplify", SimpleText(body)); }
+bool Simplifies(const std::string& body) { return Fires("simplify", SimpleText(body)); }
 
 TEST(Simplify, DropsNeutralOperands) {
   EXPECT_EQ(Simplified("%a = mul(f32[] 1, %x) %b = sub(%a, f32[] 0) %y = max(%b, f32[] -inf)"),
@@ -31,7 +31,7 @@ TEST(Simplify, KeepsWhatMattersForSomeValue) {
 TEST(Simplify, ReadsOnlyScalarWeightsAndRecordsThoseItUsed) {
   EXPECT_FALSE(Simplifies("%y = mul(%x, weight ones f32[1, 1, 6] 1)"));
   const Graph graph = Rewritten(
-      "simplify", Text("%a = mul(%x, weight one f32[] 1) %y = mul(%a, weight two f32[] 2)"));
+      "simplify", SimpleText("%a = mul(%x, weight one f32[] 1) %y = mul(%a, weight two f32[] 2)"));
   EXPECT_EQ(Outline(graph), "mul(x, c)");
   EXPECT_EQ(graph.weights_read, std::set<std::string>{"one"});
 }
@@ -75,7 +75,7 @@ TEST(Simplify, MergesAMixedChainOfReshapesAndTransposes) {
 }
 
 TEST(Simplify, KeepsTheLastAxisLastThroughACopy) {
-  const Graph graph = Rewritten("simplify", Text(R"(
+  const Graph graph = Rewritten("simplify", SimpleText(R"(
       %a = transpose(%x) {perm=[2, 1, 0]} %b = reshape(%a) {shape=[6, 4*n]}
       %y = transpose(%b) {perm=[1, 0]})"));
   EXPECT_EQ(Outline(graph), "reshape(transpose(x))");
@@ -83,7 +83,7 @@ TEST(Simplify, KeepsTheLastAxisLastThroughACopy) {
 }
 
 TEST(Simplify, MovesTheNameOfACancelledTransposeToItsInput) {
-  const Graph graph = Rewritten("simplify", Text(R"(
+  const Graph graph = Rewritten("simplify", SimpleText(R"(
       %e = exp(%x) %a = transpose(%e) {perm=[1, 2, 0]} names [a]
       %y = transpose(%a) {perm=[2, 0, 1]} names [y])"));
   EXPECT_EQ(Outline(graph), "exp(x)");
@@ -115,8 +115,9 @@ TEST(Simplify, TurnsEvenGathersIntoSlices) {
   EXPECT_FALSE(Simplifies("%y = gather(%x, i64[3] [0, 1, 3]) {axis=2}"));
   EXPECT_FALSE(Simplifies("%y = gather(%x, i64[3] [-1, 0, 1]) {axis=2}"));
   EXPECT_FALSE(Simplifies("%y = gather(%x, i64[] 6) {axis=2}"));
-  EXPECT_EQ(Rewritten("simplify", Text("%y = gather(%x, i64[] 0) {axis=0}")).requirements.size(),
-            1);
+  EXPECT_EQ(
+      Rewritten("simplify", SimpleText("%y = gather(%x, i64[] 0) {axis=0}")).requirements.size(),
+      1);
 }
 
 TEST(Simplify, AbsorbsOnlyTheRightPadding) {

@@ -60,7 +60,8 @@ class Conv final : public Kernel {
   BlockedGemm gemm_;
 };
 
-std::unique_ptr<Kernel> Make(const CpuContext& context, const KernelCall& call, bool is_packed) {
+std::unique_ptr<Kernel> MakeConvolution(const CpuContext& context, const KernelCall& call,
+                                        bool is_packed) {
   const Geometry geometry(call.attributes, call.inputs[0], call.outputs[0],
                           WindowOf(call.inputs[1]));
   if (!is_packed && WinogradPays(call, geometry, call.inputs[0], call.outputs[0]))
@@ -72,11 +73,11 @@ std::unique_ptr<Kernel> Make(const CpuContext& context, const KernelCall& call, 
 }  // namespace
 
 std::unique_ptr<Kernel> MakeConv(const CpuContext& context, const KernelCall& call) {
-  return Make(context, call, /*is_packed=*/false);
+  return MakeConvolution(context, call, /*is_packed=*/false);
 }
 
 std::unique_ptr<Kernel> MakePackedConv(const CpuContext& context, const KernelCall& call) {
-  return Make(context, call, /*is_packed=*/true);
+  return MakeConvolution(context, call, /*is_packed=*/true);
 }
 
 }  // namespace thimble

@@ -18,7 +18,7 @@ constexpr int64_t kPixels = 256;
 constexpr int64_t kBlockFilters = 256;
 constexpr int64_t kBlockRows = 512;
 // The rows of one call of the product.
-constexpr int64_t kMaxRows = 192;
+constexpr int64_t kMaxFilterRows = 192;
 
 FilterSums::Blocking BlockingFor(const KernelCall& call, const Geometry& geometry) {
   const int64_t groups = call.attributes.GetInt("groups");
@@ -76,14 +76,14 @@ class ConvFilterGrad final : public Kernel {
   void Multiply(const float* x, std::span<const int64_t> windows, const FilterSums::Task& task,
                 bool accumulate, const float* next) const {
     const int64_t taps = std::ssize(taps_);
-    std::array<const float*, kMaxRows> rows;
-    std::array<int64_t, kMaxRows> places;
+    std::array<const float*, kMaxFilterRows> rows;
+    std::array<int64_t, kMaxFilterRows> places;
     int64_t count = 0;
     for (int64_t tap = 0; tap < taps; ++tap) {
       for (int64_t channel = 0; channel < task.channels; ++channel) {
         rows[count] = x + taps_[tap] + channel;
         places[count] = (channel * taps + tap) * sums_.blocking().filters;
-        if (++count < kMaxRows && (tap + 1 < taps || channel + 1 < task.channels)) continue;
+        if (++count < kMaxFilterRows && (tap + 1 < taps || channel + 1 < task.channels)) continue;
         context_.kernels->gemm({.rows = std::span(rows).first(count),
                                 .run_offsets = windows,
                                 .run_length = 1,

@@ -17,7 +17,7 @@ namespace {
 // the phases to be still in the cache for the epilogue.
 constexpr int64_t kMinRows = 24;
 constexpr int64_t kRows = 128;
-constexpr int64_t kMaxRows = 192;  // Of one call of the product.
+constexpr int64_t kMaxPixelRows = 192;  // Of one call of the product.
 constexpr int64_t kColumns = 64;
 
 // dy as an input, padded with all the results that some phase reads and that do not exist.
@@ -141,8 +141,8 @@ class ConvInputGrad final : public Kernel {
                 const float* filters, float* dx) const {
     const auto& [depth, height, width] = geometry_.axes;
     const Ints& strides = gradient_.strides();
-    std::array<const float*, kMaxRows> rows;
-    std::array<int64_t, kMaxRows> places;
+    std::array<const float*, kMaxPixelRows> rows;
+    std::array<int64_t, kMaxPixelRows> places;
     int64_t count = 0;
     const auto flush = [&] {
       Multiply(phase, std::span(rows).first(std::exchange(count, 0)), places.data(), filters, dx);
@@ -165,7 +165,7 @@ class ConvInputGrad final : public Kernel {
         }
         rows[count] = dy + start + j * strides[3];
         places[count] = place;
-        if (++count == kMaxRows) flush();
+        if (++count == kMaxPixelRows) flush();
       }
     }
     flush();

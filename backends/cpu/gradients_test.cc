@@ -1,15 +1,11 @@
 // The ops that training adds, and Winograd's method.
 #include <cstring>
-#include <limits>
 
 #include "backends/cpu/test_cases.h"
 #include "backends/cpu/winograd.h"
 
 namespace thimble {
 namespace {
-
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 testing::AssertionResult GradientsAgree(const Attributes& conv, const Tensor& x, const Tensor& w,
                                         Dice& dice) {

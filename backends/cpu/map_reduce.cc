@@ -15,7 +15,7 @@ constexpr int64_t kMaxKept = 512;
 // Along rows, the map's results go through a buffer of half an L1.
 constexpr int64_t kBufferFloats = 4096;
 // Down columns, this many blocks are added in f32 before the sums go on in f64.
-constexpr int64_t kBatch = 32;
+constexpr int64_t kBlocksAtOnce = 32;
 
 Ints BroadcastShape(const KernelCall& call) {
   Ints shape(call.outputs[0].rank(), 1);
@@ -48,7 +48,7 @@ class MapReduce final : public Kernel {
       kept_.block = std::min({kept_.size, kMaxKept, kBufferFloats / reduced_.block});
     } else {
       kept_.block = std::min(kept_.size, EvenBlock(kept_.size, program_.block_elements(), 16));
-      reduced_.block = kBatch * (program_.block_elements() / kept_.block);
+      reduced_.block = kBlocksAtOnce * (program_.block_elements() / kept_.block);
     }
     block_elements_ = kept_.block * terms;
     splits_ = SumSplits(*context.pool, kept_.blocks(),

@@ -8,7 +8,7 @@
 namespace thimble {
 namespace {
 
-GemmProblem Describe(const KernelCall& call) {
+GemmProblem DescribeProduct(const KernelCall& call) {
   const Operand& a = call.inputs[0];
   const Operand& b = call.inputs[1];
   const absl::Span<const int64_t> out = call.outputs[0].shape;
@@ -38,7 +38,7 @@ class MatMul final : public Kernel {
  public:
   MatMul(const CpuContext& context, const KernelCall& call, bool is_packed)
       : weights_(context, {std::string(kMatrixPacking)}, call.inputs[1], is_packed),
-        gemm_(context, call, Describe(call)) {}
+        gemm_(context, call, DescribeProduct(call)) {}
 
   int64_t scratch_bytes() const override { return weights_.scratch_bytes(); }
 
@@ -57,7 +57,7 @@ class TypedMatMul final : public Kernel {
  public:
   TypedMatMul(const CpuContext& context, const KernelCall& call)
       : pool_(context.pool),
-        problem_(Describe(call)),
+        problem_(DescribeProduct(call)),
         bytes_(ByteSize(call.outputs[0].dtype)),
         add_scaled_(context.kernels->find_add_scaled(call.outputs[0].dtype)) {}
 

@@ -11,7 +11,7 @@ namespace thimble {
 namespace {
 
 // Neighbouring lines are walked together, so that a step along the axis is a vector operation.
-constexpr int64_t kColumns = 64;
+constexpr int64_t kLinesAtOnce = 64;
 
 // `width` neighbouring lines of a plane of `split`.
 struct Lines {
@@ -32,7 +32,7 @@ using LinesFn = void (*)(const Lines& lines, bool flag, std::byte* in, std::byte
 template <typename T>
 struct ArgReduce {
   static void Run(const Lines& lines, bool largest, std::byte* in, std::byte* out, int64_t*) {
-    std::array<T, kColumns> best;
+    std::array<T, kLinesAtOnce> best;
     int64_t* where = As<int64_t>(out) + lines.outer * lines.split.inner + lines.column;
     std::copy_n(As<T>(in) + lines.At(0), lines.width, best.begin());
     std::fill_n(where, lines.width, 0);
@@ -52,7 +52,7 @@ template <typename T>
 struct Scan {
   static void Run(const Lines& lines, bool product, std::byte* in, std::byte* out, int64_t*) {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
-    std::array<Total, kColumns> totals;
+    std::array<Total, kLinesAtOnce> totals;
     std::fill_n(totals.begin(), lines.width, product ? 1 : 0);
     for (int64_t position = 0; position < lines.split.size; ++position) {
       const T* x = As<T>(in) + lines.At(position);
@@ -116,14 +116,15 @@ class AlongAxis final : public Kernel {
   }
 
   absl::Status Run(Operands operands, std::byte* scratch) override {
-    const int64_t blocks = DivideUp(split_.inner, kColumns);
+    const int64_t blocks = DivideUp(split_.inner, kLinesAtOnce);
     ForRanges(*pool_, split_.outer * blocks, split_.size * split_.inner / blocks,
               [&](int64_t begin, int64_t end, int worker) {
                 for (int64_t i = begin; i < end; ++i) {
-                  const int64_t column = i % blocks * kColumns;
-                  function_({split_, i / blocks, column, std::min(kColumns, split_.inner - column)},
-                            flag_, operands[0], operands[1],
-                            As<int64_t>(scratch) + worker * line_scratch_);
+                  const int64_t column = i % blocks * kLinesAtOnce;
+                  function_(
+                      {split_, i / blocks, column, std::min(kLinesAtOnce, split_.inner - column)},
+                      flag_, operands[0], operands[1],
+                      As<int64_t>(scratch) + worker * line_scratch_);
                 }
               });
     return absl::OkStatus();

@@ -7,9 +7,6 @@
 namespace thimble {
 namespace {
 
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
 TEST(MatMul, AgreesOnEveryTailOfRowsAndColumns) {
   Dice dice(1);
   for (int64_t rows = 1; rows <= 17; ++rows) {

@@ -1,11 +1,15 @@
 // Random cases that the tests of products and of gradients share.
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "backends/testing/kernel_harness.h"
 
 namespace thimble {
+
+inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // KernelAgrees, with one of several epilogues or none.
 testing::AssertionResult AgreesWithEpilogue(Op op, Attributes attributes,

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kMaxTiles = 32;
 constexpr int64_t kMaxChannels = 64;
 
-constexpr std::array<float, kMaxChannels> kZeros = {};
+constexpr std::array<float, kMaxChannels> kZeroPixel = {};
 
 class FilterGrad final : public Kernel {
  public:
@@ -55,10 +55,11 @@ class FilterGrad final : public Kernel {
       const int64_t count = std::min(stretch, task.end - tile);
       for (int64_t i = 0; i < count; ++i) {
         const Tiles::Corner corner = tiles_.At(tile + i);
-        Pack(TileTransform::Kind::kInput, x_.Pixels<kPatch>(x, corner, kZeros.data()).data(),
+        Pack(TileTransform::Kind::kInput, x_.Pixels<kPatch>(x, corner, kZeroPixel.data()).data(),
              task.channels, inputs + i * kPanelWidth, x_stride_, x_.Ahead());
-        Pack(TileTransform::Kind::kOutputGrad, dy_.Pixels<kTile>(dy, corner, kZeros.data()).data(),
-             task.filters, gradients + i * kPanelWidth, dy_stride_, dy_.Ahead());
+        Pack(TileTransform::Kind::kOutputGrad,
+             dy_.Pixels<kTile>(dy, corner, kZeroPixel.data()).data(), task.filters,
+             gradients + i * kPanelWidth, dy_stride_, dy_.Ahead());
       }
       for (int64_t point = 0; point < kPoints; ++point) {
         kernels_->multiply_panels({.a = inputs + point * x_stride_,

@@ -12,7 +12,7 @@
 namespace thimble {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kInfinite = std::numeric_limits<double>::infinity();
 
 std::vector<DType> AllTypes() {
   std::vector<DType> types;
@@ -56,7 +56,7 @@ Tensor EdgeValues(DType dtype) {
                                       0x1p63,
                                       0x1p64,
                                       3e38,
-                                      kInfinity,
+                                      kInfinite,
                                       std::nan("")};
   std::vector<uint64_t> integers = {
       0, 1, 2, 3, 7, 8, 15, 16, 31, 32, 63, 64, 65, 2049, (1u << 24) + 1};

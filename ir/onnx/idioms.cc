@@ -28,6 +28,12 @@ ValueId NumberLike(Builder& b, ValueId x, double value) {
   return b.Cast(b.Scalar(DType::kF64, value), b.dtype(x));
 }
 
+ValueId Plus(Builder& b, ValueId x, double term) { return b.Add(x, NumberLike(b, x, term)); }
+
+ValueId Times(Builder& b, ValueId x, double factor) {
+  return factor == 1 ? x : b.Mul(x, NumberLike(b, x, factor));
+}
+
 ValueId SizeAs(Builder& b, const Dim& size, DType type) {
   if (size.is_static() && IsFloat(type)) return b.Scalar(type, static_cast<double>(size.value()));
   return b.Cast(b.DimScalar(size), type);

@@ -18,6 +18,8 @@ Ints AxisRange(int64_t begin, int64_t end);
 
 // A scalar of the type of `x`. Unlike Builder::ScalarLike, it saturates for an integer type.
 ValueId NumberLike(Builder& b, ValueId x, double value);
+ValueId Plus(Builder& b, ValueId x, double term);
+ValueId Times(Builder& b, ValueId x, double factor);
 ValueId SizeAs(Builder& b, const Dim& size, DType type);
 // `x`, with sizes of 1 after its own, so that its first axis meets `axis` of a tensor of `rank`.
 ValueId AlignAt(Builder& b, ValueId x, int64_t axis, int rank);

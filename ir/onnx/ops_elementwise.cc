@@ -156,10 +156,6 @@ OnnxResult Clip(OnnxCall& c) {
 
 OnnxResult Relu(OnnxCall& c) { return c.b.Map(kMax, {c.In(0), c.b.ScalarLike(c.In(0), 0)}); }
 
-ValueId Times(Builder& b, ValueId x, double factor) {
-  return factor == 1 ? x : b.Mul(x, NumberLike(b, x, factor));
-}
-
 // `x` where it is positive, else `other`. At 0 the two meet, and the slope is PyTorch's.
 ValueId PositiveOr(Builder& b, ValueId x, ValueId other) {
   return b.Select(b.Map(kLessEqual, {x, b.ScalarLike(x, 0)}), other, x);
@@ -255,7 +251,7 @@ OnnxResult Shrink(OnnxCall& c) {
 constexpr std::string_view kLegacy = "axis broadcast";
 constexpr size_t kAny = OnnxLowering::kAny;
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kElementwiseOps = std::to_array<OnnxLowering>({
     {"Abs", Unary<kAbs>},
     {"Acos", Unary<kAcos>},
     {"Acosh", Unary<kAcosh>},
@@ -332,6 +328,6 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
 
 }  // namespace
 
-absl::Span<const OnnxLowering> ElementwiseLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> ElementwiseLowerings() { return kElementwiseOps; }
 
 }  // namespace thimble

@@ -29,8 +29,6 @@ struct ResizedAxis {
 
 ValueId Real(Builder& b, double value) { return b.Scalar(DType::kF64, value); }
 ValueId RealSize(Builder& b, const Dim& size) { return SizeAs(b, size, DType::kF64); }
-ValueId Plus(Builder& b, ValueId x, double value) { return b.Add(x, NumberLike(b, x, value)); }
-ValueId Times(Builder& b, ValueId x, double value) { return b.Mul(x, NumberLike(b, x, value)); }
 
 std::string CoordinateMode(OnnxCall& c) {
   if (c.opset < 11) return "asymmetric";
@@ -317,7 +315,7 @@ OnnxResult GridSample(OnnxCall& c) {
                      ToChannelsFirst(rank));
 }
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kResizeOps = std::to_array<OnnxLowering>({
     {"GridSample", GridSample, 2, 2, "align_corners mode padding_mode", OnnxLowering::kWide},
     {"Resize", Resize, 1, 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
@@ -328,6 +326,6 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
 
 }  // namespace
 
-absl::Span<const OnnxLowering> ResizeLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> ResizeLowerings() { return kResizeOps; }
 
 }  // namespace thimble

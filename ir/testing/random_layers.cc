@@ -11,12 +11,12 @@ namespace thimble::random_graph {
 namespace {
 
 using enum ScalarOp;
-constexpr DType kF32 = DType::kF32;
+using enum DType;
 
 bool Miss(Draft& d) { return d.random.OneIn(10); }
 
 // The constant of a pattern, or at times a wrong one.
-ValueId Number(Draft& d, double value) { return d.Scalar(kF32, Miss(d) ? value * 1.125 : value); }
+ValueId Nearly(Draft& d, double value) { return d.Scalar(kF32, Miss(d) ? value * 1.125 : value); }
 
 // An inner value of a pattern, which at times gets further users.
 ValueId Inner(Draft& d, ValueId x) {
@@ -44,17 +44,17 @@ ValueId EmitFused(Draft& d, Op op, std::vector<ValueId> inputs, Attributes attri
 ValueId SpelledGelu(Draft& d, ValueId x) {
   ValueId curve = kNoValue;
   if (d.random.OneIn(2)) {
-    const ValueId scaled = d.random.OneIn(2) ? d.Div(x, Number(d, std::numbers::sqrt2))
-                                             : d.Mul(x, Number(d, 1 / std::numbers::sqrt2));
+    const ValueId scaled = d.random.OneIn(2) ? d.Div(x, Nearly(d, std::numbers::sqrt2))
+                                             : d.Mul(x, Nearly(d, 1 / std::numbers::sqrt2));
     curve = d.Map(kErf, {scaled});
   } else {
     const ValueId cube =
         d.random.OneIn(2) ? d.Map(kPow, {x, d.Scalar(kF32, 3)}) : d.Mul(x, d.Mul(x, x));
-    const ValueId sum = d.Add(x, Commuted(d, kMul, cube, Number(d, 0.044715)));
-    curve = d.Map(kTanh, {Commuted(d, kMul, sum, Number(d, std::sqrt(2 / std::numbers::pi)))});
+    const ValueId sum = d.Add(x, Commuted(d, kMul, cube, Nearly(d, 0.044715)));
+    curve = d.Map(kTanh, {Commuted(d, kMul, sum, Nearly(d, std::sqrt(2 / std::numbers::pi)))});
   }
-  const ValueId gate = Commuted(d, kAdd, Inner(d, curve), Number(d, 1));
-  const ValueId half = Number(d, 0.5);
+  const ValueId gate = Commuted(d, kAdd, Inner(d, curve), Nearly(d, 1));
+  const ValueId half = Nearly(d, 0.5);
   if (Miss(d)) x = d.Map(kNeg, {x});
   if (d.random.OneIn(3)) return d.Mul(d.Mul(x, gate), half);
   return d.random.OneIn(2) ? d.Mul(d.Mul(x, half), gate) : d.Mul(x, d.Mul(half, gate));
@@ -198,7 +198,7 @@ ValueId SpelledNorm(Draft& d, ValueId x, double epsilon, bool center) {
   const ValueId deviation = d.Map(kSqrt, {variance});
   const ValueId top = Miss(d) ? x : y;
   if (d.random.OneIn(2)) return d.Div(top, deviation);
-  return Commuted(d, kMul, top, d.Div(Number(d, 1), deviation));
+  return Commuted(d, kMul, top, d.Div(Nearly(d, 1), deviation));
 }
 
 ValueId Norm(Draft& d) {
@@ -261,7 +261,7 @@ ValueId Attention(Draft& d) {
   } else {
     scores = Inner(d, d.MatMul(q, k));
     scores =
-        d.random.OneIn(2) ? d.Mul(scores, Number(d, scale)) : d.Div(scores, Number(d, 1 / scale));
+        d.random.OneIn(2) ? d.Mul(scores, Nearly(d, scale)) : d.Div(scores, Nearly(d, 1 / scale));
   }
   if (mask != kNoValue) scores = Commuted(d, kAdd, scores, mask);
   // Along the queries, a mask could hide a whole column.

@@ -18,7 +18,7 @@
 namespace thimble {
 namespace {
 
-constexpr double kProbeTimeout = 30;
+constexpr double kQueryTimeout = 30;
 // How the kernel's names for vector and matrix extensions begin, on x86 and on Arm.
 constexpr std::string_view kVectorFlags[] = {"sse4",  "avx", "fma", "f16c", "amx",
                                              "asimd", "sve", "sme", "bf16", "i8mm"};
@@ -49,10 +49,10 @@ std::vector<std::string> Accelerators(const std::string& thimble) {
   std::vector<std::string> found;
   const auto nvidia =
       RunChild({.words = {"nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"},
-                .timeout = kProbeTimeout});
+                .timeout = kQueryTimeout});
   if (nvidia.ok()) found = absl::StrSplit(nvidia->out, '\n', absl::SkipWhitespace());
 
-  const auto listed = RunChild({.words = {thimble, "devices", "--json"}, .timeout = kProbeTimeout});
+  const auto listed = RunChild({.words = {thimble, "devices", "--json"}, .timeout = kQueryTimeout});
   if (!listed.ok()) return found;
   const auto json = nlohmann::json::parse(listed->out, nullptr, /*allow_exceptions=*/false);
   if (!json.contains("devices")) return found;

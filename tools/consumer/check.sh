@@ -158,7 +158,7 @@ else
   expect_action "Compiling the model" 'exec[^/]*/bin/external/thimble[^/]*/tools/thimble'
 fi
 if [[ -n $own ]]; then
-  expect_action "Compiling ir/tensor.cc" -DOWN_ABSEIL
+  expect_action "Compiling ir/tensor[.]" -DOWN_ABSEIL
   expect_action "Compiling backends/cpu/kernels/gemm.cc" -DOWN_HIGHWAY
   expect_action "Compiling .*exporter/format.pb.cc" -DOWN_PROTOBUF_LITE
   expect_action "format.pb.h" own/bin/protoc

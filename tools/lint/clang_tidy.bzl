@@ -31,39 +31,33 @@ def _clang_tidy_impl(target, ctx):
     inputs = ctx.rule.attr.deps + getattr(ctx.rule.attr, "additional_compiler_inputs", [])
     precompiled = [each for each in inputs if PrecompiledHeaderInfo in each]
     flags = _flags(ctx, toolchain, context, precompiled)
-    stamps = []
-    for source in ctx.rule.files.srcs:
-        if source.extension != "cc" or not source.is_source:
-            continue
-        stamp = ctx.actions.declare_file("_tidy/%s/%s.ok" % (ctx.label.name, source.short_path))
-
-        # The clang-tidy beside the compiler finds the same standard library.
-        ctx.actions.run_shell(
-            command = '"$(dirname "$1")/clang-tidy" --quiet "${@:3}" >"$2" 2>&1 || { cat "$2"; exit 1; }',
-            arguments = [
-                toolchain.compiler_executable,
-                stamp.path,
-                "--config-file=" + ctx.file._config.path,
-                source.path,
-                "--",
-            ] + flags,
-            inputs = depset(
-                [source, ctx.file._config] + [each[PrecompiledHeaderInfo].file for each in precompiled],
-                transitive = [context.headers],
-            ),
-            outputs = [stamp],
-            mnemonic = "ClangTidy",
-            progress_message = "Linting " + source.short_path,
-            use_default_shell_env = True,
-        )
-        stamps.append(stamp)
-    return [OutputGroupInfo(clang_tidy = depset(stamps))]
+    sources = [each for each in ctx.rule.files.srcs if each.extension == "cc" and each.is_source]
+    if not sources:
+        return []
+    stamp = ctx.actions.declare_file("_tidy/%s.ok" % ctx.label.name)
+    ctx.actions.run(
+        executable = ctx.file._script,
+        arguments = [toolchain.compiler_executable, ctx.file._config.path, ctx.file._join.path, stamp.path] +
+                    [each.path for each in sources] + ["--"] + flags,
+        inputs = depset(
+            sources + [ctx.file._config, ctx.file._join] +
+            [each[PrecompiledHeaderInfo].file for each in precompiled],
+            transitive = [context.headers],
+        ),
+        outputs = [stamp],
+        mnemonic = "ClangTidy",
+        progress_message = "Linting %{label}",
+        use_default_shell_env = True,
+    )
+    return [OutputGroupInfo(clang_tidy = depset([stamp]))]
 
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,
     attrs = {
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
         "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+        "_join": attr.label(default = "//third_party/precompiled:join.sh", allow_single_file = True),
+        "_script": attr.label(default = ":tidy.sh", allow_single_file = True),
     },
     fragments = ["cpp"],
     toolchains = ["@bazel_tools//tools/cpp:toolchain_type"],

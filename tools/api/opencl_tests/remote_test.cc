@@ -36,7 +36,7 @@ TEST_F(RemoteTest, TheDefaultContextHasTwoNames) {
                                             Parameter("OCL_QUEUE", QueueHandle(gpu))));
   EXPECT_EQ(Query<cl_context>(clGetCommandQueueInfo, QueueHandle(gpu), CL_QUEUE_CONTEXT).value(),
             ContextHandle(gpu));
-  const RemoteContext same = RemoteContext::Of(OpenDevice("opencl").value()).value();
+  const RemoteContext same = RemoteContext::Of(thimble::OpenDevice("opencl").value()).value();
   EXPECT_EQ(same.device_name(), "opencl:0");
   EXPECT_EQ(same.parameters(), gpu.parameters());
   EXPECT_THAT(RemoteContext::Default("opencl:9").status().message(),

@@ -98,7 +98,7 @@ TEST_F(RunTest, RefusesWhatBelongsElsewhere) {
   EXPECT_EQ(bound.device(), context_.device());
   EXPECT_THAT(Runner::Create(bound, {other.device()}).status().message(),
               HasSubstr("bound to another context"));
-  EXPECT_THAT(Runner::Create(bound, {OpenDevice("cpu").value()}).status().message(),
+  EXPECT_THAT(Runner::Create(bound, {thimble::OpenDevice("cpu").value()}).status().message(),
               HasSubstr("cannot run on cpu"));
 
   Runner runner = Runner::Create(bound).value();
@@ -138,7 +138,7 @@ TEST_F(RunTest, LoadsAnOfflineExportWithOrWithoutAContext) {
     runners.push_back(Runner::Create(free, {context_.device()}).value());
   }
   EXPECT_EQ(HostTransfers(), 2) << "the weights go up once for each executable";
-  runners.push_back(Runner::Create(free, {OpenDevice("opencl").value()}).value());
+  runners.push_back(Runner::Create(free, {thimble::OpenDevice("opencl").value()}).value());
   for (Runner& runner : runners) EXPECT_TRUE(Holds(runner.Run({x_}).value()[0], y_));
   EXPECT_THAT(Runner::Create(free).status().message(), HasSubstr("choose the device 'opencl'"));
 }
