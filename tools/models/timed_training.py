@@ -20,8 +20,6 @@ import catalog
 import export
 import export_training
 
-EXAMPLES = 32
-
 
 def module_of(name: str) -> nn.Module:
     torch.manual_seed(0)
@@ -33,25 +31,26 @@ resnet50 = partial(module_of, "resnet50")
 minilm = partial(module_of, "minilm")
 
 
-def examples_for(name: str) -> dict[str, torch.Tensor]:
+def examples_for(name: str, count: int) -> dict[str, torch.Tensor]:
     torch.manual_seed(0)
     if name == "minilm":
-        inputs = catalog.tokens(30522, EXAMPLES, 128, types=True)
-        return inputs | {"labels": torch.randint(4, (EXAMPLES,))}
-    return {"image": torch.randn(EXAMPLES, 3, 224, 224), "labels": torch.randint(1000, (EXAMPLES,))}
+        inputs = catalog.tokens(30522, count, 128, types=True)
+        return inputs | {"labels": torch.randint(4, (count,))}
+    return {"image": torch.randn(count, 3, 224, 224), "labels": torch.randint(1000, (count,))}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path)
-    directory = parser.parse_args().directory
+    parser.add_argument("--examples", type=int, default=32)
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # The tracer warns of every size that it turns into a number.
     for name in ("resnet18", "resnet50", "minilm"):
-        folder = directory / name
+        folder = arguments.directory / name
         if not folder.exists():
             with export.whole_folder(folder) as staging:
                 export_training.write_case(name, staging)
-        export.save(folder / "timed.npz", examples_for(name))
+        export.save(folder / "timed.npz", examples_for(name, arguments.examples))
         print(folder, flush=True)
 
 
