@@ -144,6 +144,11 @@ absl::StatusOr<std::vector<ZipEntry>> ListZip(const ByteSource& archive) {
     ASSIGN_OR_RETURN(entries.emplace_back(), TakeEntry(rest));
   }
   if (std::ssize(entries) != directory.count) return Invalid("its directory is damaged");
+  // Members that share their bytes would let a small file take any time to read.
+  for (int64_t room = archive.size(); const ZipEntry& entry : entries) {
+    room -= entry.packed_size;
+    if (room < 0) return Invalid("its members take more bytes than it has");
+  }
   return entries;
 }
 
@@ -237,30 +242,42 @@ absl::Status ZipWriter::Append(std::string_view bytes) {
   return file_.Write(std::exchange(offset_, offset_ + std::ssize(bytes)), bytes);
 }
 
-// Sizes and offsets are always 64 bits wide, so that large archives take no path of their own.
 absl::Status ZipWriter::Add(std::string_view name, std::initializer_list<std::string_view> parts) {
+  Begin(name);
+  for (const std::string_view part : parts) RETURN_IF_ERROR(Extend(part));
+  return End();
+}
+
+// Leaves room for the header, which holds the checksum.
+void ZipWriter::Begin(std::string_view name) {
   CHECK(name.size() <= kMaxNameSize);
-  uint32_t checksum = 0;
-  int64_t size = 0;
-  for (const std::string_view part : parts) {
-    checksum = AddToChecksum(checksum, part.data(), part.size());
-    size += std::ssize(part);
-  }
+  name_ = name;
+  header_offset_ = std::exchange(offset_, offset_ + kHeaderSize + std::ssize(name) + 4 + 16);
+  size_ = 0;
+  checksum_ = 0;
+}
+
+absl::Status ZipWriter::Extend(std::string_view part) {
+  checksum_ = AddToChecksum(checksum_, part.data(), part.size());
+  size_ += std::ssize(part);
+  return Append(part);
+}
+
+// Sizes and offsets are always 64 bits wide, so that large archives take no path of their own.
+absl::Status ZipWriter::End() {
   constexpr int64_t kFirstOfJanuary1980 = (1 << 5) | 1;
   const std::string shared =
-      absl::StrCat(Put(kWideVersion, 2), Put(IsUtf8(name) ? kUtf8Name : 0, 2), Put(kStored, 2),
-                   /*time*/ Put(0, 2), Put(kFirstOfJanuary1980, 2), Put(checksum, 4),
-                   Put(kElsewhere, 4), Put(kElsewhere, 4), Put(std::ssize(name), 2));
-  const std::string sizes = Put(size, 8) + Put(size, 8);
+      absl::StrCat(Put(kWideVersion, 2), Put(IsUtf8(name_) ? kUtf8Name : 0, 2), Put(kStored, 2),
+                   /*time*/ Put(0, 2), Put(kFirstOfJanuary1980, 2), Put(checksum_, 4),
+                   Put(kElsewhere, 4), Put(kElsewhere, 4), Put(std::ssize(name_), 2));
+  const std::string sizes = Put(size_, 8) + Put(size_, 8);
   const std::string no_comment_disk_or_attributes(10, '\0');
   absl::StrAppend(&directory_, kEntry, Put(kWideVersion, 2), shared, Put(4 + 24, 2),
-                  no_comment_disk_or_attributes, Put(kElsewhere, 4), name, Put(kWideFields, 2),
-                  Put(24, 2), sizes, Put(offset_, 8));
+                  no_comment_disk_or_attributes, Put(kElsewhere, 4), name_, Put(kWideFields, 2),
+                  Put(24, 2), sizes, Put(header_offset_, 8));
   ++count_;
-  RETURN_IF_ERROR(Append(
-      absl::StrCat(kHeader, shared, Put(4 + 16, 2), name, Put(kWideFields, 2), Put(16, 2), sizes)));
-  for (const std::string_view part : parts) RETURN_IF_ERROR(Append(part));
-  return absl::OkStatus();
+  return file_.Write(header_offset_, absl::StrCat(kHeader, shared, Put(4 + 16, 2), name_,
+                                                  Put(kWideFields, 2), Put(16, 2), sizes));
 }
 
 absl::Status ZipWriter::Finish() {

@@ -72,6 +72,10 @@ class ZipWriter {
 
   // The member holds `parts`, one after another.
   absl::Status Add(std::string_view name, std::initializer_list<std::string_view> parts);
+  // The same in steps: Begin, Extend for each part, and End.
+  void Begin(std::string_view name);
+  absl::Status Extend(std::string_view part);
+  absl::Status End();
   // Writes the directory. The caller commits the file.
   absl::Status Finish();
 
@@ -82,6 +86,11 @@ class ZipWriter {
   int64_t offset_ = 0;
   int64_t count_ = 0;
   std::string directory_;
+  // Of the member that has begun.
+  std::string name_;
+  int64_t header_offset_ = 0;
+  int64_t size_ = 0;
+  uint32_t checksum_ = 0;
 };
 
 }  // namespace thimble

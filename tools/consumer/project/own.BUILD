@@ -36,6 +36,11 @@ ABSEIL = [
             ["-lhwy"],
         ),
         (
+            "json",
+            ["nlohmann/**"],
+            [],
+        ),
+        (
             "protobuf_lite",
             [
                 "google/**",
