@@ -9,6 +9,7 @@ package(default_visibility = ["//visibility:public"])
     )
     for name in [
         "compiler",
+        "debug",
         "mpi",
         "npy",
         "opencl",
@@ -22,6 +23,9 @@ exports_files(
     [
         ".clang-tidy",
         "LICENSE",
+        "README.md",
+        "docs/ops.md",
+        "pyproject.toml",
     ],
     visibility = ["//:__subpackages__"],
 )

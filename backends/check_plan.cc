@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/check_budget.h"
+#include "backends/steering.h"
 #include "ir/state.h"
 #include "ir/status.h"
 
@@ -18,7 +19,7 @@ constexpr int64_t kWeightAlignment = 64;
 // The others become views, copies, collectives and transfers, so no target is asked about them.
 constexpr bool HasKernel(Op op) {
   return op != Op::kConstant && (op < Op::kReshape || op > Op::kUnfold) &&
-         (op < Op::kAllReduce || op > Op::kSwapIn);
+         (op < Op::kAllReduce || op > Op::kResult);
 }
 
 template <typename T>
@@ -85,6 +86,7 @@ class PlanChecker {
       rules.push_back(*std::move(rule));
     }
     if (!in_flight_.empty()) return Invalid("nothing waits for an all_reduce or a transfer");
+    RETURN_IF_ERROR(CheckSteering(plan_));
     RETURN_IF_ERROR(CheckBudget(plan_));
     for (const PlanWeight& weight : plan_.weights) {
       if (!weight.packing.format.empty() && !checked_packings_.contains(&weight)) {
@@ -92,8 +94,7 @@ class PlanChecker {
       }
     }
     for (const std::string& symbol : used_) {
-      if (!bound_by_inputs_.contains(symbol))
-        return Invalid("no input has the size '", symbol, "'");
+      if (!symbols_.contains(symbol)) return Invalid("no input has the size '", symbol, "'");
     }
     return rules;
   }
@@ -112,9 +113,10 @@ class PlanChecker {
     }
     for (const TensorInfo& input : plan_.signature.inputs) {
       for (const Dim& dim : input.type.shape) {
-        if (const auto symbol = dim.symbol()) bound_by_inputs_.emplace(*symbol);
+        if (const auto symbol = dim.symbol()) symbols_.emplace(*symbol);
       }
     }
+    symbols_.insert(plan_.signature.run_symbols.begin(), plan_.signature.run_symbols.end());
     for (const Requirement& requirement : plan_.signature.requirements) {
       Use({requirement.a, requirement.b});
     }
@@ -147,6 +149,7 @@ class PlanChecker {
     const int64_t end = std::ssize(plan_.steps);
     std::vector<int> holders(plan_.signature.outputs.size());
     for (const StateLink& link : plan_.signature.state) {
+      if (UpdateOf(plan_, link).kind == StateUpdate::Kind::kReplace) continue;
       state_inputs_.insert(link.input);
       ++holders[link.output];
     }
@@ -213,6 +216,7 @@ class PlanChecker {
       if (const Shape* dims = std::get_if<Shape>(&value)) Use(*dims);
     }
 
+    if (IsControl(step)) return StepRule();
     if (step.kernel == kWaitKernel && in_flight_.erase(result.buffer) == 0) {
       return Invalid("it waits for nothing");
     }
@@ -243,8 +247,7 @@ class PlanChecker {
       return StepRule{.inputs = {Access::kStrided}, .output = Access::kStrided};
     }
     ASSIGN_OR_RETURN(const KernelChoice choice, FindChoice(step));
-    StepRule rule;
-    if (!bound_by_inputs_.empty()) rule.op = ops_[step.kernel];
+    StepRule rule = {.op = ops_[step.kernel], .has_symbols = !symbols_.empty()};
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       RETURN_IF_ERROR(CheckUse(step.inputs[i], choice.inputs[i], result));
       const bool in_place = step.inputs[i].buffer == result.buffer;
@@ -309,7 +312,7 @@ class PlanChecker {
   const Plan& plan_;
   const Target& target_;
   StreamedWeights streamed_;
-  std::set<std::string> bound_by_inputs_;
+  std::set<std::string> symbols_;
   std::set<std::string> used_;
   std::set<int> state_inputs_;
   std::set<int> in_flight_;        // What collectives and transfers write, until their wait.
@@ -349,7 +352,8 @@ absl::Status CheckPortBuffers(const Plan& plan, const DimValues& dims) {
     if (!is_input && buffer.kind != Buffer::Kind::kOutput) continue;
     const auto& [name, type] =
         (is_input ? plan.signature.inputs : plan.signature.outputs)[buffer.index];
-    const Dim count = ElementCount(Evaluate(type.shape, dims));
+    const Shape& held = is_input ? HeldType(plan, buffer.index).shape : type.shape;
+    const Dim count = ElementCount(Evaluate(held, dims));
     if (buffer.bytes.Substitute(dims) != count * ByteSize(type.dtype)) {
       return Invalid("the plan's buffer for '", name, "' is not of that tensor's size");
     }
@@ -363,7 +367,7 @@ absl::Status CheckCall(const StepRule& rule, const KernelCall& call) {
       !std::ranges::equal(rule.inputs, call.inputs, IsAdmitted)) {
     return Invalid("the kernel '", call.kernel, "' cannot follow the strides that the plan gives");
   }
-  if (!rule.op) return absl::OkStatus();
+  if (!rule.has_symbols) return absl::OkStatus();
   // With symbols, the op table refuses only what is wrong for every size.
   std::vector<TensorType> types;
   types.reserve(call.inputs.size());

@@ -14,7 +14,8 @@ namespace thimble {
 
 // What is left to check of one step once its sizes are numbers.
 struct StepRule {
-  std::optional<Op> op;  // Nothing if its types need no second look.
+  std::optional<Op> op;      // What it computes. Nothing for a step that only moves or steers.
+  bool has_symbols = false;  // Whether its types need a second look.
   std::vector<Access> inputs;
   Access output = Access::kDense;
 };

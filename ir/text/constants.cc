@@ -5,9 +5,11 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <optional>
 #include <vector>
 
+#include "ir/compact.h"
 #include "ir/io/file.h"
 #include "ir/quote.h"
 #include "ir/random.h"
@@ -51,6 +53,12 @@ std::optional<uint64_t> ReadFloatBits(DType dtype, std::string_view word) {
   if (dtype == DType::kF64) return std::bit_cast<uint64_t>(*value);
   const Tensor rounded = Tensor::Scalar(dtype, *value);
   if (std::isinf(rounded.GetAsDouble(0)) && !std::isinf(*value)) return std::nullopt;
+  // A compact type has too few values for rounding to be meant.
+  const double kept = rounded.GetAsDouble(0);
+  if (IsCompact(dtype) && kept != static_cast<float>(*value) &&
+      !(std::isnan(kept) && std::isnan(*value))) {
+    return std::nullopt;
+  }
   uint64_t bits = 0;
   std::memcpy(&bits, rounded.data(), rounded.byte_size());
   return bits;
@@ -65,7 +73,7 @@ std::optional<uint64_t> ReadBits(DType dtype, std::string_view word) {
     return static_cast<uint64_t>(*value) & Mask(dtype);
   }
   const std::optional<uint64_t> bits =
-      IsFloat(dtype) ? ReadFloatBits(dtype, word) : ReadNumber<uint64_t>(word);
+      IsFloat(dtype) || IsCompact(dtype) ? ReadFloatBits(dtype, word) : ReadNumber<uint64_t>(word);
   return bits > (dtype == DType::kBool ? 1 : Mask(dtype)) ? std::nullopt : bits;
 }
 
@@ -90,6 +98,7 @@ std::string PrintElement(const Tensor& tensor, int64_t index) {
   if (std::isnan(value)) {
     return bits == ReadBits(dtype, "nan") ? "nan" : absl::StrCat("0x", absl::Hex(bits));
   }
+  if (IsCompact(dtype) && bits > FormatOf(dtype).mask()) return absl::StrCat("0x", absl::Hex(bits));
   return dtype == DType::kF64 ? Shortest(value) : Shortest(static_cast<float>(value));
 }
 
@@ -131,8 +140,8 @@ Tensor ParseElements(Scanner& scanner, DType dtype, const Ints& shape) {
 // Null on failure.
 std::shared_ptr<const ByteSource> ParseFile(Scanner& scanner, OpenFiles& files) {
   const size_t start = scanner.Position();
-  const std::string path = scanner.Name();
-  std::shared_ptr<const ByteSource>& source = files[path];
+  const std::string path = std::filesystem::path(files.folder) / scanner.Name();
+  std::shared_ptr<const ByteSource>& source = files.by_path[path];
   if (source == nullptr && scanner.ok()) {
     const absl::StatusOr<std::shared_ptr<const ByteSource>> opened = OpenFile(path);
     scanner.Fail(start, opened.status());
@@ -181,7 +190,7 @@ Constant ParseConstant(Scanner& scanner, OpenFiles& files) {
   const std::shared_ptr<const ByteSource> source = ParseFile(scanner, files);
   scanner.Expect("at");
   const int64_t offset = scanner.Integer();
-  const int64_t bytes = ByteSize(type.dtype, ElementCount(*shape));
+  const int64_t bytes = StoredSize(type.dtype, ElementCount(*shape));
   if (source != nullptr && (offset < 0 || offset > source->size() - bytes)) {
     scanner.Fail(start, Invalid("weight '", name, "' takes ", bytes, " bytes at ", offset, ", but ",
                                 source->name(), " has ", source->size()));

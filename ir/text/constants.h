@@ -14,7 +14,10 @@ std::string PrintFloat(double value);
 double ParseFloat(Scanner& scanner);
 
 // By path, so that the weights of one file share one descriptor.
-using OpenFiles = std::map<std::string, std::shared_ptr<const ByteSource>>;
+struct OpenFiles {
+  std::string folder;  // Where relative paths start.
+  std::map<std::string, std::shared_ptr<const ByteSource>> by_path;
+};
 
 std::string PrintConstant(const Constant& constant);
 Constant ParseConstant(Scanner& scanner, OpenFiles& files);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "ir/control.h"
 #include "ir/quote.h"
 #include "ir/status.h"
 #include "ir/text/constants.h"
@@ -50,7 +51,7 @@ absl::Status AssignProgramTypes(const Graph& graph, Node& node) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view source) : scanner_(source) {}
+  Parser(std::string_view source, const std::string& folder) : scanner_(source), files_{folder} {}
 
   absl::StatusOr<Graph> Parse() {
     while (!scanner_.AtEnd()) ParseStatement();
@@ -147,6 +148,22 @@ class Parser {
     return AddNode(position, std::move(node));
   }
 
+  // It has labels of its own.
+  Subgraph ParseBody() {
+    if (depth_ == kMaxBodyDepth) {
+      scanner_.Fail(scanner_.Position(), Invalid("bodies nest more than ", kMaxBodyDepth, " deep"));
+    }
+    Graph outer = std::exchange(graph_, {});
+    std::map<std::string, ValueId> outer_values = std::exchange(values_, {});
+    ++depth_;
+    scanner_.Expect("{");
+    while (!scanner_.AtEnd() && !scanner_.Peek("}")) ParseStatement();
+    scanner_.Expect("}");
+    --depth_;
+    values_ = std::move(outer_values);
+    return Subgraph(std::exchange(graph_, std::move(outer)));
+  }
+
   Attribute ParseAttributeValue(const Node& node, const AttributeSpec& spec) {
     switch (spec.kind) {
       case AttributeKind::kInt:
@@ -164,6 +181,8 @@ class Parser {
         const int further = std::max(inputs - Info(node.op).min_inputs, 0);
         return text::ParseProgram(scanner_, spec.key == "epilogue" ? 1 + further : inputs);
       }
+      case AttributeKind::kBody:
+        return ParseBody();
       case AttributeKind::kConstant:
         break;
     }
@@ -241,11 +260,14 @@ class Parser {
   text::Scanner scanner_;
   text::OpenFiles files_;
   Graph graph_;
+  int depth_ = 0;
   std::map<std::string, ValueId> values_;
 };
 
 }  // namespace
 
-absl::StatusOr<Graph> ParseGraph(std::string_view text) { return Parser(text).Parse(); }
+absl::StatusOr<Graph> ParseGraph(std::string_view text, const std::string& folder) {
+  return Parser(text, folder).Parse();
+}
 
 }  // namespace thimble

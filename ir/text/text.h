@@ -26,6 +26,7 @@
 //   type       = dtype "[" size,* "]"
 //   size       = what Dim::Parse reads, such as 2*batch + 1
 //   attribute  = integer | float | name | "[" integer,* "]" | "[" size,* "]" | program | constant
+//              | "{" statement* "}"
 //   program    = (("$" name "=")? call ";")* call
 //   call       = scalar_op "(" ("$" digits | "$" name | call),* ")"
 //   constant   = type elements | "weight" name type (elements | "file" name "at" offset)
@@ -56,9 +57,12 @@ struct PrintOptions {
 // the same graph, bit for bit, provided that each weight's source is named by the path of a file.
 std::string PrintGraph(const Graph& graph, const PrintOptions& options = {});
 
-// An error starts with `line:column`. Opens the files that weights name. Calls nest at most
-// kMaxScalarInstructions deep, and a constant that the text does not list element by element holds
-// at most 2^24.
-absl::StatusOr<Graph> ParseGraph(std::string_view text);
+// One `attribute` of the grammar.
+std::string PrintAttribute(const Attribute& value);
+
+// An error starts with `line:column`. Opens the files that weights name, with relative paths
+// resolved from `folder`. Calls nest at most kMaxScalarInstructions deep, and a constant that the
+// text does not list element by element holds at most 2^24.
+absl::StatusOr<Graph> ParseGraph(std::string_view text, const std::string& folder = "");
 
 }  // namespace thimble

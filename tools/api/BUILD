@@ -1,7 +1,7 @@
 # The thin public libraries, whose headers are included as "thimble/...".
 
 load("//third_party:embed.bzl", "embed_files")
-load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_binary", "cc_library", "cc_test")
 
 package(default_visibility = [
     "//:__pkg__",
@@ -12,13 +12,17 @@ package(default_visibility = [
 cc_library(
     name = "runtime_headers",
     hdrs = [
+        "thimble/dump.h",
         "thimble/remote.h",
         "thimble/runtime.h",
+        "thimble/state.h",
     ],
     strip_include_prefix = "/tools/api",
     visibility = ["//visibility:private"],
     deps = [
         "//backends:remote_parameters",
+        "//backends/dump:config",
+        "//backends/dump:reader",
         "//ir:tensor",
         "//third_party:abseil",
     ],
@@ -27,32 +31,47 @@ cc_library(
 cc_library(
     name = "runtime_internal",
     srcs = [
+        "budget/exports.cc",
+        "budget/exports.h",
         "budget/overhead.cc",
         "dataset_reader.cc",
         "devices.cc",
+        "dump.cc",
         "load.cc",
         "remote.cc",
         "runtime.cc",
+        "state_store.cc",
     ],
     hdrs = [
         "budget/overhead.h",
         "devices.h",
+        "dump_graphs.h",
         "executable_state.h",
         "load.h",
         "no_throw.h",
         "runner_state.h",
+        "state_store.h",
     ],
-    visibility = ["//tools/cli:__pkg__"],
+    visibility = [
+        "//tools/api/debug:__pkg__",
+        "//tools/cli:__pkg__",
+        "//tools/stress:__pkg__",
+    ],
     deps = [
         ":runtime_headers",
+        "//backends:device",
         "//backends:executor",
         "//backends:remote_device",
         "//backends/cpu",
         "//backends/cpu:target",
+        "//backends/dump:recorder",
         "//exporter:files",
         "//ir:footprint",
+        "//ir:largest",
         "//ir:plan",
+        "//ir:state",
         "//ir:status",
+        "//ir/io:atomic_file",
         "//ir/io:byte_count",
         "//ir/io:file",
         "//third_party:abseil",
@@ -106,14 +125,17 @@ cc_library(
         "//exporter:export_writer",
         "//exporter:files",
         "//ir:builder",
+        "//ir:description",
         "//ir:footprint",
         "//ir:graph",
         "//ir:plan",
+        "//ir:state",
         "//ir:status",
         "//ir:swap_options",
         "//ir/io:byte_count",
         "//ir/io:file",
         "//ir/onnx:import",
+        "//ir/onnx:model",
         "//ir/rules:verify",
         "//passes:pipeline",
         "//passes/lower",
@@ -211,6 +233,8 @@ cc_library(
 cc_library(
     name = "training",
     srcs = [
+        "budget/compiled_once.cc",
+        "budget/compiled_once.h",
         "budget/planner.h",
         "budget/report.h",
         "model_state.h",
@@ -240,6 +264,25 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "debug_headers",
+    hdrs = ["thimble/debug.h"],
+    strip_include_prefix = "/tools/api",
+    visibility = ["//tools/api/debug:__pkg__"],
+    deps = [
+        ":compiler",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
+    name = "debug",
+    deps = [
+        ":debug_headers",
+        "//tools/api/debug",
+    ],
+)
+
 # Nothing else links MPI.
 cc_library(
     name = "mpi",
@@ -248,7 +291,6 @@ cc_library(
     deps = ["//backends/mpi"],
 )
 
-# Apart from the runtime, which thus needs no zlib.
 cc_library(
     name = "npy",
     hdrs = ["thimble/npy.h"],
@@ -259,15 +301,34 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "state_checks",
+    testonly = True,
+    srcs = ["state_checks.cc"],
+    hdrs = ["state_checks.h"],
+    deps = [
+        ":compiler",
+        "//ir:random",
+        "//ir/eval",
+        "//ir/io:scratch_folder",
+        "//ir/testing",
+        "//ir/text",
+        "//third_party:abseil",
+        "//third_party:googletest_main",
+    ],
+)
+
 cc_test(
     name = "api_test",
     srcs = [
         "compiler_test.cc",
         "runtime_test.cc",
+        "state_test.cc",
     ],
     deps = [
         ":compiler",
         ":runtime",
+        ":state_checks",
         "//ir/eval",
         "//ir/testing",
         "//third_party:googletest_main",
@@ -279,8 +340,10 @@ cc_test(
 cc_test(
     name = "export_test",
     srcs = [
+        "budget/budget_test.cc",
         "export_test.cc",
         "mutation_test.cc",
+        "narrow_test.cc",
     ],
     deps = [
         ":compiler",
@@ -288,6 +351,7 @@ cc_test(
         "//backends:executor",
         "//backends/cpu",
         "//exporter:files",
+        "//ir:random",
         "//ir:status",
         "//ir/eval",
         "//ir/io:file",
@@ -305,8 +369,20 @@ cc_library(
     hdrs = ["train/testing.h"],
     deps = [
         ":training",
+        "//ir:random",
         "//ir/testing",
         "//tools/testing:onnx_text",
+    ],
+)
+
+cc_binary(
+    name = "planning_benchmark",
+    testonly = True,
+    srcs = ["budget/planning_benchmark.cc"],
+    deps = [
+        ":compiler",
+        ":training_testing",
+        "//third_party:abseil",
     ],
 )
 
@@ -320,6 +396,31 @@ cc_test(
         "//ir/io:atomic_file",
         "//ir/io:file",
         "//ir/io:scratch_folder",
+        "//third_party:googletest_main",
+    ],
+)
+
+cc_test(
+    name = "dump_test",
+    srcs = [
+        "dump_test.cc",
+        "//backends/dump:config_test.cc",
+        "//backends/dump:elements_test.cc",
+    ],
+    deps = [
+        ":npy",
+        ":runtime",
+        ":training_testing",
+        "//backends/cpu",
+        "//backends/cpu:target",
+        "//backends/dump:config",
+        "//backends/dump:elements",
+        "//backends/dump:recorder",
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//ir/io:scratch_folder",
+        "//ir/testing",
+        "//third_party:abseil",
         "//third_party:googletest_main",
     ],
 )

@@ -128,6 +128,25 @@ cc_library(
 )
 
 cc_library(
+    name = "debug",
+    srcs = [
+        "debug.cc",
+        "debug_report.cc",
+        "debug_report.h",
+    ],
+    hdrs = ["debug.h"],
+    deps = [
+        ":run",
+        ":run_report",
+        "//exporter:files",
+        "//ir:status",
+        "//ir/io:atomic_file",
+        "//third_party:abseil",
+        "//tools/api:debug",
+    ],
+)
+
+cc_library(
     name = "reports",
     srcs = [
         "json.cc",
@@ -185,6 +204,7 @@ cc_library(
     visibility = ["//tools/mpi:__pkg__"],
     deps = [
         ":commands",
+        ":debug",
         ":program",
         ":train",
         "//backends/cpu",
@@ -237,6 +257,7 @@ cc_test(
     name = "exports_test",
     srcs = [
         "budget_test.cc",
+        "dump_test.cc",
         "exports_test.cc",
     ],
     data = glob(["testdata/v*/*"]) + [
@@ -247,6 +268,7 @@ cc_test(
         "//ir/io:atomic_file",
         "//ir/io:file",
         "//ir/io:scratch_folder",
+        "//ir/io:spill_file",
         "//ir/testing",
         "//third_party:abseil",
         "//third_party:googletest_main",

@@ -29,6 +29,17 @@ void Describe(CLI::App& command, CompileRequest& compile) {
       ->type_name("NAME");
   AddDims(command, "--dim", compile.dims, "Fix a symbolic dimension");
   AddDims(command, "--max-dim", compile.max_dims, "Bound a symbolic dimension");
+  AddRepeated(
+      command, "--state", "INPUT=OUTPUT", "Keep an output as an input of the next run",
+      [&compile](const std::string& word) {
+        const size_t equals = word.find('=');
+        if (equals == std::string::npos ||
+            !compile.state.emplace(word.substr(0, equals), word.substr(equals + 1)).second) {
+          throw CLI::ValidationError(
+              "--state",
+              absl::StrCat("expected INPUT=OUTPUT, once for each input, but got '", word, "'"));
+        }
+      });
   CLI::Option* budget = AddBudget(command, compile.memory_budget);
   AddNumber(command, "--threads", compile.threads, 1, kMaxThreads,
             "The most threads within that budget (default: the cores that this process may use)")
@@ -38,6 +49,7 @@ void Describe(CLI::App& command, CompileRequest& compile) {
       ->needs(weights)
       ->excludes(executable)
       ->excludes(budget)
+      ->excludes("--state")
       ->excludes("--dim")
       ->excludes("--max-dim");
   DescribeSwaps(command, compile.swap);
@@ -53,6 +65,41 @@ void Describe(CLI::App& command, PlanRequest& plan) {
   DescribeSwaps(command, plan.run.swap);
   AddPath(command, "--html", plan.html, "Draw the plan, and the time at other budgets",
           "FILE.html");
+}
+
+void DescribeTolerance(CLI::App& command, Tolerance& tolerance, const std::string& usual_relative,
+                       const std::string& usual_absolute) {
+  const auto add = [&](const std::string& flag, std::optional<double>& limit,
+                       const std::string& help) {
+    const auto parse = [flag, &limit](const std::string& text) {
+      limit = ParseNumber(flag, text, 0.0, std::numeric_limits<double>::max());
+    };
+    command.add_option_function<std::string>(flag, parse, help)->type_name("X");
+  };
+  add("--rtol", tolerance.relative,
+      "The error that a float may have, relative to its reference or to the root mean square of "
+      "that tensor, whichever is larger (default for f32: " +
+          usual_relative + ")");
+  add("--atol", tolerance.absolute,
+      "The error that any element may have beyond that (default for f32: " + usual_absolute + ")");
+}
+
+void Describe(CLI::App& command, DiffRequest& diff) {
+  command.add_option("A", diff.a, "A dump, or a .npz file of tensors by ONNX name")
+      ->required()
+      ->type_name("");
+  command.add_option("B", diff.b, "Another, which is the reference")->required()->type_name("");
+  DescribeTolerance(command, diff.tolerance, "1e-3", "1e-6");
+  AddPath(command, "--html", diff.html, "Plot the errors along the graph", "FILE.html");
+}
+
+void Describe(CLI::App& command, CheckRequest& check) {
+  DescribeSetup(command, check.run, "An ONNX file, or the folder of a reproducer");
+  DescribeTolerance(command, check.tolerance, "1e-4", "1e-7");
+  CLI::Option* folder =
+      AddPath(command, "--reproducer", check.reproducer,
+              "Where to write a small graph that shows a fault (default: NAME.repro)", "FOLDER");
+  command.add_flag("--no-reproducer", check.no_reproducer, "Write none")->excludes(folder);
 }
 
 void Describe(CLI::App& command, DatasetRequest& dataset) {
@@ -160,6 +207,9 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
   AddCommand<TrainRequest>(app, arguments, "train", "Train or fine-tune a model");
   AddCommand<PlanRequest>(app, arguments, "plan",
                           "Show the memory that `run` would use with these flags");
+  AddCommand<DiffRequest>(app, arguments, "diff", "Find where two dumps first differ");
+  AddCommand<CheckRequest>(app, arguments, "check",
+                           "Check each step of a run against the reference evaluator");
   AddCommand<InspectRequest>(app, arguments, "inspect", "Describe a model or an exported file");
   AddCommand<OptRequest>(app, arguments, "opt", "Print the IR as text after the named passes");
   AddCommand<BenchRequest>(app, arguments, "bench", "Measure Thimble beside other frameworks");

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "tools/bench/bench.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/debug.h"
 #include "tools/cli/exports.h"
 #include "tools/cli/plan.h"
 #include "tools/cli/train.h"
@@ -22,7 +23,7 @@ struct PrintRequest {
 
 struct Arguments {
   std::variant<PrintRequest, RunRequest, CompileRequest, DatasetRequest, TrainRequest, PlanRequest,
-               InspectRequest, OptRequest, BenchRequest, DevicesRequest>
+               DiffRequest, CheckRequest, InspectRequest, OptRequest, BenchRequest, DevicesRequest>
       request;
   bool json = false;
 };

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 #include "ir/io/atomic_file.h"
@@ -93,6 +94,17 @@ TEST_F(Cli, TakesInputsFromEachKindOfFile) {
   EXPECT_EQ(Saved("run --input x=x.pb layer.onnx --threads 3 --device cpu"), y_);
   EXPECT_EQ(Saved("run layer.onnx --inputs x.npz --max-dim batch=8"), y_);
   EXPECT_EQ(Saved("run layer.onnx --inputs other.npz --input x=x.npy --dim batch=2"), y_);
+}
+
+TEST_F(Cli, ConvertsDoublesWithANoteAndTakesAnyPath) {
+  WriteModel("模型 é.onnx", kLayer);
+  WriteTensor("данные 1.npy", Tensor::Of<double>({2, 2}, {1, 2, 4, 3}));
+  const Outcome outcome = RunSubprocess(
+      {"tools/thimble", "run", "模型 é.onnx", "--input", "x=данные 1.npy", "--output", "出 力.npz"},
+      {{"BUILD_WORKING_DIRECTORY=" + folder_.path()}});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("note: converting input 'x' from f64 to f32"));
+  EXPECT_EQ(ReadNpz(folder_ / "出 力.npz").value().at("out/y"), y_);
 }
 
 TEST_F(Cli, SplitsANameFromAPathWhenBothHoldAnEqualsSign) {
@@ -254,6 +266,59 @@ TEST_F(Cli, NeverWritesItsOutputOverTheModel) {
   ExpectRefusal(1, "dataset layer.onnx --inputs x.npz --count 1 --output layer.onnx",
                 {"would replace"});
   EXPECT_EQ(ReadFile(folder_ / "layer.onnx").value(), OnnxModelBytes(kLayer));
+}
+
+TEST_F(Cli, DiffFindsTheNodeWhoseWeightHasChanged) {
+  WriteModel("changed.onnx", absl::StrReplaceAll(kLayer, {{"2, 1}", "2, 1.5}"}}));
+  for (const std::string name : {"layer", "changed"}) {
+    Write(name + ".json", absl::StrCat(R"({"common_dump_settings": {"path": ")", name,
+                                       R"("}, "e2e_dump_settings": {"enable": true}})"));
+    Stdout(absl::StrCat("run ", name, ".onnx --input x=x.npy --dump ", name, ".json"));
+  }
+  ASSERT_TRUE(WriteNpz(folder_ / "peer.npz", {{"out/y", y_}}).ok());
+  EXPECT_EQ(json::parse(Stdout("diff layer peer.npz --json"))["first_divergence"], nullptr);
+  EXPECT_THAT(Stdout("diff changed layer --atol 2"), HasSubstr("no divergence"));
+
+  const Outcome outcome = Thimble("diff changed layer --json --html d.html");
+  EXPECT_EQ(outcome.status, 1);
+  const json first = json::parse(outcome.out)["first_divergence"];
+  EXPECT_EQ(first["node"], "dense");
+  EXPECT_EQ(first["tensor"], "out/y");
+  EXPECT_EQ(first["weights"], json({"w"}));
+  EXPECT_EQ(first["absolute"], 1);
+  EXPECT_THAT(ReadFile(folder_ / "d.html").value(), HasSubstr("First divergence: out/y"));
+  EXPECT_THAT(Thimble("diff changed peer.npz").out,
+              AllOf(HasSubstr("first divergence: out/y"), HasSubstr("2 against 1 at [0, 2]")));
+
+  ASSERT_TRUE(WriteNpz(folder_ / "other.npz", {{"z", y_}}).ok());
+  ExpectRefusal(1, "diff layer other.npz --json --html e.html", {"in common", "'out/y'", "'z'"});
+  ExpectRefusal(1, "diff layer peer.npz --html peer.npz", {"would replace"});
+  ExpectRefusal(2, "diff layer peer.npz --rtol -1", {"--rtol"});
+  ExpectRefusal(2, "diff layer", {"B"});
+}
+
+TEST_F(Cli, CheckWritesAReproducerAndTheCommandThatShowsItsFault) {
+  WriteModel("m.onnx", R"(g (float[9, 200] x, float[200, 9] w) => (float[9, 9] y) {
+                            a = Abs(x) [dense] p = MatMul(a, w) y = Softmax(p) })");
+  const std::vector<std::string> before = folder_.List();
+  EXPECT_EQ(json::parse(Stdout("check m.onnx --random-inputs --json"))["first_divergence"],
+            nullptr);
+  // With no tolerance, the rounding of a sum counts as a fault.
+  const std::string exact = "check m.onnx --random-inputs --rtol 0 --atol 0";
+  EXPECT_THAT(Thimble(exact + " --no-reproducer").out, HasSubstr("cause: kernel matmul"));
+  EXPECT_EQ(folder_.List(), before);
+
+  const Outcome outcome = Thimble(exact + " --json");
+  EXPECT_EQ(outcome.status, 1);
+  const json first = json::parse(outcome.out)["first_divergence"];
+  EXPECT_EQ(first["node"], "dense");
+  EXPECT_EQ(first["tensor"], "p");
+  EXPECT_EQ(first["command"], "thimble check m.repro --rtol 0 --atol 0");
+  const Outcome again = Thimble("check m.repro --rtol 0 --atol 0 --json");
+  EXPECT_EQ(again.status, 1);
+  EXPECT_EQ(json::parse(again.out)["first_divergence"]["absolute"], first["absolute"]);
+  ExpectRefusal(1, "check m.onnx", {"'x'", "missing"});
+  ExpectRefusal(1, "check .", {"reproducer"});
 }
 
 TEST_F(Cli, ReportsOutputThatCannotBeWritten) {

@@ -82,6 +82,12 @@ void AddSpillDir(CLI::App& command, std::optional<std::string>& folder) {
           "Where to keep what does not fit (default: a temporary folder on a disk)", "FOLDER");
 }
 
+void AddDump(CLI::App& command, std::optional<std::string>& config) {
+  AddPath(command, "--dump", config,
+          "Save the tensors of the kernels as this file says (default: $THIMBLE_DUMP_CONFIG)",
+          "CONFIG.json");
+}
+
 void DescribeSwaps(CLI::App& command, std::optional<SwapOptions>& swap) {
   using Word = const std::string&;
   const auto add = [&](Word flag, Word spelling, Word help,
@@ -106,19 +112,17 @@ void DescribeSwaps(CLI::App& command, std::optional<SwapOptions>& swap) {
         to.tensors = word == "all" ? -1 : ParseNumber("--swap-tensors", word, -kMost, kMost);
       });
   add_list("--swap-from-op", "NODE", "Start at this node, not at the inputs",
-           &SwapOptions::starting_ops);
+           &SwapOptions::from_ops);
   add("--swap-from-scope", "PREFIX", "Start at the nodes whose names start so",
-      [](SwapOptions& to, Word word) { to.starting_scope = word; });
-  add_list("--swap-scope", "PREFIX", "Swap only the results of such nodes",
-           &SwapOptions::include_scopes);
-  add_list("--swap-type", "OP", "Swap only the results of such ops", &SwapOptions::include_types);
-  add_list("--no-swap-scope", "PREFIX", "Keep the results of such nodes",
-           &SwapOptions::exclude_scopes);
-  add_list("--no-swap-type", "OP", "Keep the results of such ops", &SwapOptions::exclude_types);
+      [](SwapOptions& to, Word word) { to.from_scope = word; });
+  add_list("--swap-scope", "PREFIX", "Swap only the results of such nodes", &SwapOptions::scopes);
+  add_list("--swap-type", "OP", "Swap only the results of such ops", &SwapOptions::types);
+  add_list("--no-swap-scope", "PREFIX", "Keep the results of such nodes", &SwapOptions::no_scopes);
+  add_list("--no-swap-type", "OP", "Keep the results of such ops", &SwapOptions::no_types);
   add_levels("--swap-min-ahead", 1, "Start a swap-in at least this early (default: 1)",
-             &SwapOptions::lower_bound);
+             &SwapOptions::min_ahead);
   add_levels("--swap-max-ahead", 1, "And at most this early (default: 10000)",
-             &SwapOptions::upper_bound);
+             &SwapOptions::max_ahead);
   add("--swap-trigger", "RULE", "What starts a swap-in: chain-rule (default) or direct-order",
       [](SwapOptions& to, Word word) {
         if (word != "chain-rule" && word != "direct-order") {
@@ -131,16 +135,12 @@ void DescribeSwaps(CLI::App& command, std::optional<SwapOptions>& swap) {
   add_levels("--swap-share-within", 0, "Consumers this close share one swap-in",
              &SwapOptions::share_within);
   add_levels("--swap-branches", 0, "Also swap forward branches that are longer than this",
-             &SwapOptions::branch_threshold);
+             &SwapOptions::branches);
 }
 
-void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_help) {
+void DescribeSetup(CLI::App& command, RunRequest& run, const std::string& model_help) {
   InputRequest& inputs = run.inputs;
   command.add_option("MODEL", run.model, model_help)->required()->type_name("");
-  AddPath(command, "--weights", run.weights,
-          "An export's weights file or its folder (default: beside the executable)", "PATH");
-  command.add_flag("--verify", run.verify,
-                   "Check all of an export's weights against their checksums");
   AddRepeated(command, "--input", "NAME=FILE", "One input, from a .npy file or an ONNX .pb tensor",
               [&inputs](const std::string& word) {
                 if (word.find('=', 1) == std::string::npos || word.ends_with('=')) {
@@ -150,13 +150,11 @@ void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_he
                 inputs.files.push_back(word);
               });
   AddPath(command, "--inputs", inputs.archive, "Inputs by name");
-  AddPath(command, "--dataset", run.dataset, "Run each item of an exported dataset", "FILE.bin");
   CLI::Option* random =
       command.add_flag("--random-inputs", inputs.random, "Make up the inputs that no file gives");
   AddNumber(command, "--seed", inputs.seed, uint64_t{0}, ~uint64_t{0},
             "The seed of the random inputs (default: 0)")
       ->needs(random);
-  AddPath(command, "--output", run.output, "Save the outputs by name, in place of a summary");
   AddDims(command, "--dim", inputs.dims, "Fix a symbolic dimension (default: as in the inputs)");
   AddDims(command, "--max-dim", inputs.max_dims, "Keep a dimension symbolic, up to a bound");
   command.add_option("--device", run.device, "Where to run; see `thimble devices` (default: cpu)")
@@ -165,6 +163,16 @@ void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_he
             "Threads to use (default: the cores that this process may use)");
   AddBudget(command, run.memory_budget);
   AddSpillDir(command, run.spill_dir);
+}
+
+void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_help) {
+  DescribeSetup(command, run, model_help);
+  AddPath(command, "--weights", run.weights,
+          "An export's weights file or its folder (default: beside the executable)", "PATH");
+  command.add_flag("--verify", run.verify,
+                   "Check all of an export's weights against their checksums");
+  AddPath(command, "--dataset", run.dataset, "Run each item of an exported dataset", "FILE.bin");
+  AddPath(command, "--output", run.output, "Save the outputs by name, in place of a summary");
   AddNumber(command, "--repeat", run.repeat, 0, kMaxRepeats, "Time N runs after the first");
   AddSeconds(command, "--warmup", "Run untimed for this long before the repeats",
              [&run](double seconds) { run.warmup = seconds; });
@@ -172,6 +180,7 @@ void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_he
              [&run](double seconds) { run.time_limit = seconds; });
   command.add_flag("--profile", run.profile,
                    "List each step with its ONNX nodes, time and GFLOP/s");
+  AddDump(command, run.dump);
 }
 
 absl::StatusOr<std::optional<std::string>> ParseFlags(CLI::App& app, int argc,

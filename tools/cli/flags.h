@@ -45,9 +45,12 @@ CLI::Option* AddPath(CLI::App& command, const std::string& flag, std::optional<s
 
 CLI::Option* AddBudget(CLI::App& command, std::optional<int64_t>& bytes);
 void AddSpillDir(CLI::App& command, std::optional<std::string>& folder);
+void AddDump(CLI::App& command, std::optional<std::string>& config);
 // Any of these flags sets `swap`, whose log then goes to stderr.
 void DescribeSwaps(CLI::App& command, std::optional<SwapOptions>& swap);
 
+// The model, its inputs, and the flags of `run` that shape its plan.
+void DescribeSetup(CLI::App& command, RunRequest& run, const std::string& model_help);
 void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_help);
 
 // The answer to --help or --version, if that is what was asked for. Every error is one of usage.

@@ -11,11 +11,12 @@
 namespace thimble {
 namespace {
 
-// Its report is shown also when some tests have failed.
-absl::StatusOr<std::string> Bench(const BenchRequest& request, bool json) {
-  ASSIGN_OR_RETURN(const BenchReport report, BenchCommand(request));
-  RETURN_IF_ERROR(PrintToStdout(json ? report.json : report.text));
-  RETURN_IF_ERROR(report.verdict);
+// For a report that is shown also when its tests or its comparison have failed.
+template <typename Report>
+absl::StatusOr<std::string> ShowWithVerdict(const absl::StatusOr<Report>& report, bool json) {
+  RETURN_IF_ERROR(report.status());
+  RETURN_IF_ERROR(PrintToStdout(json ? report->json : report->text));
+  RETURN_IF_ERROR(report->verdict);
   return "";
 }
 
@@ -26,6 +27,7 @@ absl::StatusOr<std::string> Execute(const Arguments& arguments) {
     if (!report.ok()) return report.status();
     return arguments.json ? ToJson(*report) : ToText(*report);
   };
+  const auto judge = [&](const auto& report) { return ShowWithVerdict(report, arguments.json); };
   return std::visit(
       absl::Overload{[&](const PrintRequest& request) { return Output(request.text); },
                      [&](const RunRequest& request) { return show(RunCommand(request)); },
@@ -42,7 +44,9 @@ absl::StatusOr<std::string> Execute(const Arguments& arguments) {
                                                  request.weights));
                      },
                      [&](const OptRequest& request) { return show(OptCommand(request)); },
-                     [&](const BenchRequest& request) { return Bench(request, arguments.json); },
+                     [&](const BenchRequest& request) { return judge(BenchCommand(request)); },
+                     [&](const DiffRequest& request) { return judge(DiffCommand(request)); },
+                     [&](const CheckRequest& request) { return judge(CheckCommand(request)); },
                      [&](const DevicesRequest&) { return show(DevicesCommand()); }},
       arguments.request);
 }

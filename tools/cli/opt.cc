@@ -31,7 +31,8 @@ absl::StatusOr<Graph> ReadGraph(const OptRequest& request) {
 
   if (!request.dims.empty()) return Invalid(request.file, ": --dim needs an ONNX file, not text");
   ASSIGN_OR_RETURN(const std::string text, ReadFile(request.file));
-  absl::StatusOr<Graph> graph = ParseGraph(text);
+  absl::StatusOr<Graph> graph =
+      ParseGraph(text, std::filesystem::absolute(request.file).parent_path());
   if (!graph.ok()) return Invalid(request.file, ":", graph.status().message());
   return graph;
 }

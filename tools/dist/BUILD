@@ -58,15 +58,17 @@ archive(
         name = "shared/" + name,
         soname = "lib%s.so.%s" % (name, VERSION),
         target_compatible_with = SHIPPABLE,
-        deps = [
-            library,
+        deps = libraries + [
             "//:npy",
             "//:opencl",
         ],
     )
-    for name, library in {
-        "thimble": "//:training",
-        "thimble-runtime": "//:trainer",
+    for name, libraries in {
+        "thimble": [
+            "//:debug",
+            "//:training",
+        ],
+        "thimble-runtime": ["//:trainer"],
     }.items()
 ]
 

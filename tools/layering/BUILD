@@ -5,6 +5,7 @@ load("//third_party/precompiled:cc.bzl", "cc_test")
 # A genquery cannot say `//...`. These reach every library that ships.
 ROOTS = [
     "//:compiler",
+    "//:debug",
     "//:mpi",
     "//:npy",
     "//:opencl",
