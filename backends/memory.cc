@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "ir/rounding.h"
 
 namespace thimble {
 
@@ -24,6 +25,11 @@ MemoryCharge::MemoryCharge(int64_t bytes, std::shared_ptr<MemoryAccount> account
 
 MemoryCharge::~MemoryCharge() {
   if (account_ != nullptr) account_->Add(-bytes_);
+}
+
+void MemoryCharge::Resize(int64_t bytes) {
+  if (account_ != nullptr) account_->Add(bytes - bytes_);
+  bytes_ = bytes;
 }
 
 absl::StatusOr<std::shared_ptr<HostBlock>> HostBlock::Allocate(
@@ -47,6 +53,20 @@ HostBlock::HostBlock(std::byte* data, int64_t size, std::shared_ptr<MemoryAccoun
     : data_(data), size_(size), charge_(size, std::move(account)) {}
 
 HostBlock::~HostBlock() { munmap(data_, size_); }
+
+absl::Status HostBlock::Grow(int64_t bytes) {
+  if (bytes <= size_) return absl::OkStatus();
+  const int64_t size = RoundUp(bytes, sysconf(_SC_PAGESIZE));
+  void* data = mremap(data_, size_, size, MREMAP_MAYMOVE);
+  if (data == MAP_FAILED) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of memory: cannot grow a block to ", bytes, " bytes"));
+  }
+  data_ = static_cast<std::byte*>(data);
+  size_ = size;
+  charge_.Resize(size);
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::shared_ptr<Storage>> HostBlock::AllocateAnother(int64_t bytes) const {
   return Allocate(bytes, charge_.account());

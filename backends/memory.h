@@ -11,6 +11,10 @@
 
 namespace thimble {
 
+// What a dump may hold under a memory budget. Every budget on the CPU has room for it, so that a
+// dump changes no plan.
+inline constexpr int64_t kDumpBytes = 384 << 10;
+
 // Counts the bytes of the blocks that were allocated against it. Thread-safe.
 class MemoryAccount {
  public:
@@ -35,6 +39,7 @@ class MemoryCharge {
   ~MemoryCharge();
 
   const std::shared_ptr<MemoryAccount>& account() const { return account_; }
+  void Resize(int64_t bytes);
 
  private:
   int64_t bytes_;
@@ -51,6 +56,10 @@ class HostBlock final : public Storage {
   HostBlock(const HostBlock&) = delete;
   HostBlock& operator=(const HostBlock&) = delete;
   ~HostBlock() override;
+
+  // Adds zeros at the end, up to at least `bytes`. The pages are mapped anew and not copied, but
+  // data() may change, which leaves every tensor in the block dangling.
+  absl::Status Grow(int64_t bytes);
 
   std::byte* data() const { return data_; }
   int64_t size() const override { return size_; }

@@ -5,7 +5,9 @@
 #include <tuple>
 #include <utility>
 
+#include "backends/late_memory.h"
 #include "backends/slow_tier.h"
+#include "ir/state.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -19,9 +21,12 @@ Ports::Ports(const Program& program, const Device& device, const Arena& arena)
   for (const auto& [name, type] : plan.signature.outputs) {
     outputs_.push_back({absl::StrCat("output '", name, "'"), type.dtype});
   }
-  for (const auto& [input, output] : plan.signature.state) {
-    inputs_[input].link = output;
-    outputs_[output].link = input;
+  for (const StateLink& link : plan.signature.state) {
+    const StateUpdate::Kind kind = UpdateOf(plan, link).kind;
+    if (kind == StateUpdate::Kind::kReplace) continue;
+    inputs_[link.input].link = link.output;
+    inputs_[link.input].appends = kind == StateUpdate::Kind::kAppend;
+    outputs_[link.output].link = link.input;
   }
   Ints alignments(plan.buffers.size(), 1);
   for (const Step& step : plan.steps) {
@@ -31,12 +36,14 @@ Ports::Ports(const Program& program, const Device& device, const Arena& arena)
       }
     }
   }
+  const std::vector<bool> is_late = LateBuffers(plan);
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
     const Buffer& buffer = plan.buffers[i];
     if (buffer.kind != Buffer::Kind::kInput && buffer.kind != Buffer::Kind::kOutput) continue;
     Port& port = (buffer.kind == Buffer::Kind::kInput ? inputs_ : outputs_)[buffer.index];
     port.buffers.push_back(i);
     port.is_slow = buffer.is_slow;
+    port.is_late = is_late[i];
     port.alignment = std::max(port.alignment, alignments[i]);
   }
   extents_.reserve(inputs_.size() + outputs_.size());
@@ -48,6 +55,7 @@ absl::Status Ports::Bind(const DimValues& dims) {
        {std::pair(&inputs_, &signature.inputs), std::pair(&outputs_, &signature.outputs)}) {
     for (size_t i = 0; i < ports->size(); ++i) {
       Port& port = (*ports)[i];
+      if (port.is_late) continue;
       port.shape = Evaluate((*infos)[i].type.shape, dims);
       port.is_attached = false;
       RETURN_IF_ERROR(CheckShape(ToShape(port.shape)));
@@ -67,7 +75,7 @@ absl::StatusOr<absl::Span<Tensor>> Ports::OwnResults() {
     std::vector<Tensor> results(outputs_.size());
     for (size_t i = 0; i < results.size(); ++i) {
       const Port& port = outputs_[i];
-      if (port.link >= 0) continue;
+      if (port.link >= 0 || port.is_late) continue;
       if (std::byte* const place = arena_->address(port.buffers[0]).host) {
         results[i] = Tensor::Borrow(port.dtype, port.shape, place, arena_->owner());
       } else {
@@ -110,6 +118,18 @@ absl::StatusOr<std::optional<Address>> Ports::Locate(const Port& port, const Ten
   }
   if (!port.is_slow && begin % port.alignment != 0) return std::nullopt;
   return found;
+}
+
+// The two begin at the same place, and the output shows that there is room.
+absl::StatusOr<Address> Ports::LocateAppended(const Port& port, const Tensor& input,
+                                              const Tensor& output) {
+  if (input.storage() != nullptr && input.storage() == output.storage() &&
+      input.byte_offset() == output.byte_offset() && output.dtype() == port.dtype &&
+      output.shape() == outputs_[port.link].shape) {
+    ASSIGN_OR_RETURN(const auto address, Locate(port, output, /*written=*/true));
+    if (address || output.size() == 0) return address.value_or(Address());
+  }
+  return Invalid(port.label, " is state that grows in place, so the run needs a State");
 }
 
 absl::Status Ports::ReserveStaging(size_t input) {
@@ -164,6 +184,11 @@ absl::Status Ports::Attach(absl::Span<const Tensor> inputs, absl::Span<Tensor> o
   extents_.clear();
   for (size_t i = 0; i < inputs.size(); ++i) {
     Port& port = inputs_[i];
+    if (port.appends) {
+      ASSIGN_OR_RETURN(const Address start, LocateAppended(port, inputs[i], outputs[port.link]));
+      Move(port, start, inputs[i].storage(), moved);
+      continue;
+    }
     ASSIGN_OR_RETURN(const auto address, Locate(port, inputs[i], port.link >= 0));
     port.is_copied = !address && inputs[i].size() > 0 && !port.buffers.empty();
     if (port.is_copied) {
@@ -177,7 +202,7 @@ absl::Status Ports::Attach(absl::Span<const Tensor> inputs, absl::Span<Tensor> o
   for (size_t i = 0; i < outputs.size(); ++i) {
     Port& port = outputs_[i];
     Tensor& output = outputs[i];
-    if (port.link >= 0) continue;
+    if (port.link >= 0 || port.is_late) continue;
     std::optional<Address> address;
     if (!are_own) {
       if (output.dtype() != port.dtype) {
@@ -194,6 +219,7 @@ absl::Status Ports::Attach(absl::Span<const Tensor> inputs, absl::Span<Tensor> o
   }
   RETURN_IF_ERROR(CheckOverlaps());
   for (const auto& [input, output] : program_->plan.signature.state) {
+    if (inputs_[input].link < 0 || inputs_[input].appends) continue;
     outputs[output] = inputs[input];
     outputs_[output].is_copied = inputs_[input].is_copied;
     outputs_[output].address = inputs_[input].address;

@@ -48,7 +48,9 @@ class Ports {
     Ints shape;
     std::vector<int> buffers;  // None for a state output.
     bool is_slow = false;
-    int link = -1;          // For state, the port on the other side.
+    bool is_late = false;   // An output that the executor hands over, once it knows the size.
+    int link = -1;          // For state that is updated in place, the port on the other side.
+    bool appends = false;   // For such an input, whether its output is longer.
     int64_t alignment = 1;  // That of the widest type that a step sees there.
 
     bool is_attached = false;
@@ -70,6 +72,8 @@ class Ports {
 
   absl::StatusOr<std::optional<Address>> Locate(const Port& port, const Tensor& tensor,
                                                 bool written);
+  absl::StatusOr<Address> LocateAppended(const Port& port, const Tensor& input,
+                                         const Tensor& output);
   absl::Status ReserveStaging(size_t input);
   absl::Status CheckOverlaps();
   static void Move(Port& port, Address address, const std::shared_ptr<Storage>& storage,

@@ -18,6 +18,7 @@ cc_library(
         "scalar_op.cc",
     ],
     hdrs = [
+        "compact.h",
         "dtype.h",
         "rounding.h",
         "scalar_op.h",
@@ -54,6 +55,7 @@ cc_library(
     srcs = [
         "attributes.cc",
         "constant.cc",
+        "control.cc",
         "gradient_types.cc",
         "graph.cc",
         "op.cc",
@@ -64,6 +66,7 @@ cc_library(
     hdrs = [
         "attributes.h",
         "constant.h",
+        "control.h",
         "graph.h",
         "op.h",
         "window.h",
@@ -105,6 +108,7 @@ cc_library(
     srcs = ["state.cc"],
     hdrs = ["state.h"],
     deps = [
+        ":plan",
         ":status",
         ":tensor",
         "//third_party:abseil",
@@ -124,6 +128,21 @@ cc_library(
     deps = [
         ":plan",
         ":status",
+    ],
+)
+
+cc_library(
+    name = "description",
+    hdrs = ["description.h"],
+)
+
+cc_library(
+    name = "largest",
+    srcs = ["largest.cc"],
+    hdrs = ["largest.h"],
+    deps = [
+        ":tensor",
+        "//third_party:abseil",
     ],
 )
 
@@ -154,6 +173,7 @@ cc_test(
     name = "ir_test",
     size = "small",
     srcs = [
+        "compact_test.cc",
         "dim_test.cc",
         "graph_test.cc",
         "tensor_test.cc",

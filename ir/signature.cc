@@ -29,6 +29,12 @@ std::string Describe(absl::Span<const Origin> origins) {
                       }));
 }
 
+std::vector<bool> StateInputs(const Signature& signature) {
+  std::vector<bool> is_state(signature.inputs.size());
+  for (const StateLink& link : signature.state) is_state[link.input] = true;
+  return is_state;
+}
+
 absl::StatusOr<std::vector<Tensor>> OrderInputs(absl::Span<const TensorInfo> inputs,
                                                 const TensorMap& named) {
   std::vector<Tensor> ordered;
@@ -81,6 +87,17 @@ absl::StatusOr<DimValues> BindSymbols(const Signature& signature, absl::Span<con
   }
   RETURN_IF_ERROR(CheckRequirements(signature.requirements, values));
   return values;
+}
+
+absl::Status CheckBounds(const DimValues& values, const DimValues& bounds) {
+  for (const auto& [name, value] : values) {
+    const auto bound = bounds.find(name);
+    if (bound != bounds.end() && value > bound->second) {
+      return Invalid("dimension '", name, "' is ", value,
+                     ", but the model was compiled for at most ", bound->second);
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckRequirements(absl::Span<const Requirement> requirements,

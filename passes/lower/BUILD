@@ -5,9 +5,13 @@ load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 cc_library(
     name = "lower",
     srcs = [
+        "blocks.cc",
+        "blocks.h",
         "box.cc",
         "box.h",
         "buffers.cc",
+        "flatten.cc",
+        "flatten.h",
         "lower.cc",
         "pack_weights.cc",
         "recipe.cc",
@@ -29,10 +33,13 @@ cc_library(
         "//tools:__subpackages__",
     ],
     deps = [
+        "//ir:builder",
         "//ir:graph",
         "//ir:plan",
+        "//ir:state",
         "//ir:status",
         "//ir/eval",
+        "//passes:editor",
         "//third_party:abseil",
     ],
 )

@@ -5,9 +5,46 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/state.h"
 #include "passes/lower/views.h"
 
 namespace thimble {
+namespace {
+
+// The value behind any transposes that give `value`, and the one transpose that they amount to.
+std::pair<ValueId, Ints> BehindTransposes(const Graph& graph, ValueId value) {
+  Ints perm = Axes(graph.type(value).rank());
+  for (const Node* node = graph.producer(value); node != nullptr && node->op == Op::kTranspose;
+       node = graph.producer(value)) {
+    perm = Permute(node->attributes.GetInts("perm"), perm);
+    value = node->inputs[0];
+  }
+  return {value, std::move(perm)};
+}
+
+}  // namespace
+
+std::vector<Append> FindAppends(const Graph& graph) {
+  if (graph.state.empty()) return {};
+  const Signature signature = graph.signature();
+  std::vector<Append> appends;
+  for (const StateLink& link : graph.state) {
+    const ValueId input = graph.inputs()[link.input].value;
+    const ValueId output = graph.outputs[link.output].value;
+    const std::optional<int> axis = AppendAxis(signature, link);
+    if (!axis) continue;
+    const auto [whole, after] = BehindTransposes(graph, output);
+    const Node* concat = graph.producer(whole);
+    if (concat == nullptr || concat->op != Op::kConcat) continue;
+    const auto [first, before] = BehindTransposes(graph, concat->inputs[0]);
+    if (first != input || after != InversePermutation(before)) continue;
+    const Ints order = OutermostFirst(graph.type(input).rank(), *axis);
+    const Shape strides =
+        Permute(DenseStrides(Permute(graph.shape(output), order)), InversePermutation(order));
+    appends.push_back({link, whole, strides, Permute(strides, before)});
+  }
+  return appends;
+}
 
 void UpdateStateInPlace(Plan& plan, Overwrites& may_overwrite) {
   if (plan.signature.state.empty()) return;
@@ -33,6 +70,8 @@ void UpdateStateInPlace(Plan& plan, Overwrites& may_overwrite) {
   std::iota(merged_into.begin(), merged_into.end(), 0);
   std::multimap<int, Step> copies;  // By the step that each follows.
   for (const StateLink& link : plan.signature.state) {
+    const TensorType& type = plan.signature.inputs[link.input].type;
+    if (type != plan.signature.outputs[link.output].type) continue;
     const auto found = buffer_of.find({Buffer::Kind::kOutput, link.output});
     if (found == buffer_of.end()) continue;  // It never changes.
     const int next = found->second;
@@ -45,7 +84,6 @@ void UpdateStateInPlace(Plan& plan, Overwrites& may_overwrite) {
       continue;
     }
     plan.buffers[next] = {.bytes = plan.buffers[next].bytes};
-    const TensorType& type = plan.signature.inputs[link.input].type;
     const Step& writer = plan.steps[uses[next].last_write];
     copies.emplace(std::max(last_read, uses[next].last_write),
                    Step{.kernel = std::string(kCopyKernel),

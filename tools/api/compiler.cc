@@ -1,9 +1,11 @@
 #include "thimble/compiler.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
 #include "backends/device.h"
+#include "ir/control.h"
 #include "ir/status.h"
 #include "passes/lower/lower.h"
 #include "passes/memory/swap/swap.h"
@@ -39,6 +41,10 @@ absl::StatusOr<bool> Supply(const ImportNeeds& needs, const ModelState& model,
     const std::string& name = model.inputs[i].name;
     if (needs.input_shapes) added |= import.input_shapes.emplace(name, inputs[i].shape()).second;
     if (wanted.contains(name) && !import.input_values.contains(name)) {
+      if (std::ranges::count(model.state, static_cast<int>(i), &StateLink::input) > 0) {
+        return Invalid(model.name, ": input '", name,
+                       "' decides a shape or an axis, so it cannot be state");
+      }
       // A copy, since the caller may write other values into its tensor for the next run.
       ASSIGN_OR_RETURN(const auto copy, CopyTensors(inputs.subspan(i, 1)));
       import.input_values.emplace(name, copy.front());
@@ -50,7 +56,7 @@ absl::StatusOr<bool> Supply(const ImportNeeds& needs, const ModelState& model,
 
 absl::StatusOr<SpecialGraph> ImportFixing(const ModelState& model, absl::Span<const Tensor> inputs,
                                           const CompileOptions& options, const DimValues& fixed) {
-  ImportOptions import = {.dims = options.dims};
+  ImportOptions import = ImportOptionsFor(options);
   import.dims.insert(fixed.begin(), fixed.end());
   while (true) {
     absl::StatusOr<Graph> graph = model.Import(import);
@@ -72,6 +78,10 @@ absl::StatusOr<SpecialGraph> ImportFixing(const ModelState& model, absl::Span<co
 
 }  // namespace
 
+ImportOptions ImportOptionsFor(const CompileOptions& options) {
+  return {.dims = options.dims, .straight_line = options.memory_budget || options.swap};
+}
+
 DimValues RemainingBounds(const Signature& signature, DimValues max_dims) {
   std::set<std::string> symbols;
   for (const TensorInfo& input : signature.inputs) {
@@ -83,11 +93,14 @@ DimValues RemainingBounds(const Signature& signature, DimValues max_dims) {
 
 absl::StatusOr<Plan> LowerWithin(Graph graph, const Device& device, const CompileOptions& options) {
   if (options.memory_budget) {
-    ASSIGN_OR_RETURN(const BudgetPlanner planner, PlannerFor(std::move(graph), device, options));
+    ASSIGN_OR_RETURN(BudgetPlanner planner, PlannerFor(std::move(graph), device, options));
     ASSIGN_OR_RETURN(FittedPlan fitted, planner.Fit(options.memory_budget->bytes));
     return std::move(fitted.plan);
   }
-  if (options.swap) RETURN_IF_ERROR(InsertSwaps(graph, *options.swap).status());
+  if (options.swap) {
+    RETURN_IF_ERROR(RefuseControl(graph, "swapping"));
+    RETURN_IF_ERROR(InsertSwaps(graph, *options.swap).status());
+  }
   ASSIGN_OR_RETURN(Plan plan, Lower(graph, device.target()));
   plan.bounds = RemainingBounds(plan.signature, options.max_dims);
   return plan;
@@ -100,6 +113,7 @@ absl::StatusOr<Plan> MakePlan(Graph graph, const Device& device, const CompileOp
 
 absl::StatusOr<SpecialGraph> ImportFor(const ModelState& model, const TensorMap& inputs,
                                        const CompileOptions& options) {
+  if (const auto spread = model.Spread(inputs)) return ImportFor(*spread, inputs, options);
   RETURN_IF_ERROR(model.CheckOptions(options));
   ASSIGN_OR_RETURN(const auto ordered, model.Order(inputs));
   ASSIGN_OR_RETURN(DimValues fixed, model.Bind(ordered, options));
@@ -118,7 +132,7 @@ absl::StatusOr<Executable> Compile(const Model& model, const CompileOptions& opt
   return NoThrow([&]() -> absl::StatusOr<Executable> {
     const ModelState& state = ModelState::Of(model);
     RETURN_IF_ERROR(state.CheckOptions(options));
-    ASSIGN_OR_RETURN(Graph graph, state.Import({.dims = options.dims}));
+    ASSIGN_OR_RETURN(Graph graph, state.Import(ImportOptionsFor(options)));
     return WithContext(CompileGraph(std::move(graph), options, {}), state.name);
   });
 }

@@ -1,10 +1,14 @@
 #include <algorithm>
 #include <set>
+#include <type_traits>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "ir/control.h"
 #include "ir/io/file.h"
+#include "ir/onnx/describe.h"
 #include "ir/rules/verify.h"
+#include "ir/state.h"
 #include "ir/status.h"
 #include "thimble/compiler.h"
 #include "tools/api/model_state.h"
@@ -17,7 +21,13 @@ template <typename Port>
 std::vector<ModelPort> ToPorts(const std::vector<Port>& ports) {
   std::vector<ModelPort> result;
   result.reserve(ports.size());
-  for (const Port& port : ports) result.push_back({port.name, port.type});
+  for (const Port& port : ports) {
+    result.push_back({port.name, port.type});
+    if constexpr (std::is_same_v<Port, OnnxPortInfo>) {
+      result.back().is_sequence = port.is_sequence;
+      result.back().is_optional = port.is_optional;
+    }
+  }
   return result;
 }
 
@@ -31,13 +41,15 @@ absl::StatusOr<std::shared_ptr<const ModelState>> OpenOnnx(
 }
 
 // `graph` with numbers in place of the symbols that `dims` names.
-absl::StatusOr<Graph> FixDims(const Graph& graph, const DimValues& dims) {
+absl::StatusOr<Graph> FixDims(const Graph& graph, const DimValues& dims, bool is_body = false) {
   Graph result;
   result.weights_read = graph.weights_read;
   for (const Requirement& requirement : graph.requirements) {
     const Dim a = requirement.a.Substitute(dims);
     const Dim b = requirement.b.Substitute(dims);
-    if (a.is_static() && b.is_static()) RETURN_IF_ERROR(CheckRequirements({requirement}, dims));
+    // A body may never run.
+    if (!is_body && a.is_static() && b.is_static())
+      RETURN_IF_ERROR(CheckRequirements({requirement}, dims));
     if (a != b) result.requirements.push_back({a, b, requirement.source});
   }
   std::vector<ValueId> mapped(graph.value_count(), kNoValue);
@@ -50,6 +62,10 @@ absl::StatusOr<Graph> FixDims(const Graph& graph, const DimValues& dims) {
   for (const Node& original : graph.nodes()) {
     Node node = original;
     node.attributes = node.attributes.Substitute(dims);
+    for (const std::string_view key : BodyKeys(node)) {
+      ASSIGN_OR_RETURN(Graph body, FixDims(node.attributes.GetBody(key), dims, /*is_body=*/true));
+      node.attributes.Set(key, Subgraph(std::move(body)));
+    }
     for (ValueId& input : node.inputs) input = mapped[Index(input)];
     for (ValueId& before : node.after) before = mapped[Index(before)];
     ASSIGN_OR_RETURN(const ValueId value,
@@ -64,13 +80,37 @@ absl::StatusOr<Graph> FixDims(const Graph& graph, const DimValues& dims) {
   return result;
 }
 
+absl::Status Link(ModelState& model, const std::string& input, const std::string& output) {
+  const auto from = std::ranges::find(model.inputs, input, &ModelPort::name);
+  if (from == model.inputs.end()) return Invalid("the model has no input '", input, "'");
+  const auto to = std::ranges::find(model.outputs, output, &ModelPort::name);
+  if (to == model.outputs.end()) return Invalid("the model has no output '", output, "'");
+  const auto is_container = [](const ModelPort& port) {
+    return port.is_sequence || port.is_optional;
+  };
+  if (std::ranges::any_of(model.inputs, is_container) ||
+      std::ranges::any_of(model.outputs, is_container)) {
+    return Unsupported("a model that takes or gives a sequence or an optional cannot have state");
+  }
+  if (!from->type) return Invalid("input '", input, "' is no tensor of a declared rank");
+  const StateLink link = {static_cast<int>(from - model.inputs.begin()),
+                          static_cast<int>(to - model.outputs.begin())};
+  for (const StateLink& other : model.state) {
+    if (other.input == link.input || other.output == link.output) {
+      return Invalid("input '", input, "' or output '", output, "' is linked twice");
+    }
+  }
+  model.state.push_back(link);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Model::Model(std::shared_ptr<const ModelState> state) : state_(std::move(state)) {}
 
 absl::StatusOr<Model> Model::Load(const std::string& path) {
   return NoThrow([&]() -> absl::StatusOr<Model> {
-    ASSIGN_OR_RETURN(const auto file, OpenFile(path));
+    ASSIGN_OR_RETURN(const auto file, OpenUnchangingFile(path));
     ASSIGN_OR_RETURN(auto state, OpenOnnx(file));
     return Model(std::move(state));
   });
@@ -91,16 +131,72 @@ absl::StatusOr<Model> Model::FromGraph(Graph graph, std::string name) {
         std::make_shared<const ModelState>(ModelState{.name = std::move(name),
                                                       .inputs = ToPorts(signature.inputs),
                                                       .outputs = ToPorts(signature.outputs),
-                                                      .graph = std::move(graph)}));
+                                                      .graph = std::move(graph),
+                                                      .state = signature.state}));
   });
 }
 
 absl::Span<const ModelPort> Model::inputs() const { return state_->inputs; }
 absl::Span<const ModelPort> Model::outputs() const { return state_->outputs; }
 
-absl::StatusOr<Graph> ModelState::Import(const ImportOptions& options) const {
-  if (!graph) return ImportOnnx(onnx, options);
-  return WithContext(FixDims(*graph, options.dims), name);
+absl::Span<const StateLink> Model::state() const { return state_->state; }
+
+absl::StatusOr<Model> Model::WithState(
+    const std::map<std::string, std::string>& output_of_input) const {
+  return NoThrow([&]() -> absl::StatusOr<Model> {
+    ModelState model = *state_;
+    for (const auto& [input, output] : output_of_input) {
+      RETURN_IF_ERROR(WithContext(Link(model, input, output), model.name));
+    }
+    std::ranges::sort(model.state, {}, &StateLink::input);
+    return Model(std::make_shared<const ModelState>(std::move(model)));
+  });
+}
+
+absl::StatusOr<ModelDescription> Model::Describe() const {
+  return NoThrow([&]() -> absl::StatusOr<ModelDescription> {
+    if (!state_->graph) return DescribeOnnx(*state_->onnx);
+    const Signature signature = state_->graph->signature();
+    ModelDescription result = {.graph_name = state_->name};
+    for (const TensorInfo& port : signature.inputs) result.inputs.push_back(DescribePort(port));
+    for (const TensorInfo& port : signature.outputs) result.outputs.push_back(DescribePort(port));
+    return result;
+  });
+}
+
+absl::StatusOr<Graph> ModelState::Import(ImportOptions options) const {
+  options.input_counts = input_counts;
+  absl::StatusOr<Graph> result =
+      graph ? WithContext(FixDims(*graph, options.dims), name) : ImportOnnx(onnx, options);
+  // What cannot do with control flow says so better than import can.
+  if (std::exchange(options.straight_line, false) && absl::IsUnimplemented(result.status())) {
+    return Import(std::move(options));
+  }
+  if (!result.ok() || state.empty()) return result;
+  result->state = state;
+  RETURN_IF_ERROR(WithContext(CheckStateLinks(result->signature()), name));
+  return result;
+}
+
+std::optional<ModelState> ModelState::Spread(const TensorMap& named) const {
+  const auto is_tensor = [](const ModelPort& port) {
+    return !port.is_sequence && !port.is_optional;
+  };
+  if (std::ranges::all_of(inputs, is_tensor)) return std::nullopt;
+  ModelState spread = *this;
+  spread.inputs.clear();
+  for (const ModelPort& input : inputs) {
+    const size_t before = spread.inputs.size();
+    if (input.is_sequence) {
+      for (size_t i = 0; named.contains(ElementName(input.name, i)); ++i) {
+        spread.inputs.push_back({ElementName(input.name, i)});
+      }
+    } else if (is_tensor(input) || named.contains(input.name)) {
+      spread.inputs.push_back({input.name, input.type});
+    }
+    spread.input_counts[input.name] = static_cast<int64_t>(spread.inputs.size() - before);
+  }
+  return spread;
 }
 
 absl::Status ModelState::CheckOptions(const CompileOptions& options) const {
@@ -134,7 +230,7 @@ absl::Status ModelState::CheckOptions(const CompileOptions& options) const {
 absl::StatusOr<std::vector<Tensor>> ModelState::Order(const TensorMap& named) const {
   std::vector<Tensor> ordered;
   std::vector<std::string> faults;
-  for (const auto& [input, type] : inputs) {
+  for (const auto& [input, type, is_sequence, is_optional] : inputs) {
     if (const auto found = named.find(input); found != named.end()) {
       ordered.push_back(found->second);
     } else {

@@ -22,7 +22,11 @@ struct ModelState {
   static const ModelState& Of(const Model& model) { return *model.state_; }
 
   // A fresh graph, with the errors of ImportOnnx. A built graph never asks for input values.
-  absl::StatusOr<Graph> Import(const ImportOptions& options) const;
+  absl::StatusOr<Graph> Import(ImportOptions options) const;
+
+  // The model whose inputs are the tensors that `named` has for its sequences and optionals.
+  // Nothing if it has no such input.
+  std::optional<ModelState> Spread(const TensorMap& named) const;
 
   // Refuses unknown dimensions, and values that are out of range or past their own bound.
   absl::Status CheckOptions(const CompileOptions& options) const;
@@ -38,7 +42,12 @@ struct ModelState {
   // One of these two is set.
   std::shared_ptr<const ByteSource> onnx;
   std::optional<Graph> graph;
+  std::vector<StateLink> state;
+  std::map<std::string, int64_t, std::less<>> input_counts;  // Set by Spread.
 };
+
+// What compiling with `options` asks of import.
+ImportOptions ImportOptionsFor(const CompileOptions& options);
 
 // The entries of `max_dims` for the symbols that were not fixed.
 DimValues RemainingBounds(const Signature& signature, DimValues max_dims);

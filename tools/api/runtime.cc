@@ -6,10 +6,13 @@
 #include "backends/cpu/cpu_device.h"
 #include "backends/executor.h"
 #include "ir/footprint.h"
+#include "ir/state.h"
 #include "ir/status.h"
+#include "tools/api/dump_graphs.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/no_throw.h"
 #include "tools/api/runner_state.h"
+#include "tools/api/state_store.h"
 
 namespace thimble {
 
@@ -87,8 +90,11 @@ absl::StatusOr<Runner> Runner::Create(const Executable& executable, const Runner
     }
     ASSIGN_OR_RETURN(auto executor,
                      Executor::Create(ExecutableState::Of(executable).program, *device, threads));
-    return Runner(std::make_unique<RunnerState>(
-        RunnerState{executable, std::move(device), threads, std::move(executor)}));
+    ASSIGN_OR_RETURN(auto recorder,
+                     RecorderFor(options.dump, ExecutableState::Of(executable).program, *device));
+    executor->SetObserver(recorder.get());
+    return Runner(std::make_unique<RunnerState>(RunnerState{
+        executable, std::move(device), threads, std::move(recorder), std::move(executor)}));
   });
 }
 
@@ -124,8 +130,64 @@ absl::Status Runner::Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
   });
 }
 
+absl::StatusOr<State> Runner::CreateState() const {
+  return NoThrow([&] {
+    const Executable& executable = state_->executable;
+    std::vector<ModelPort> inputs;
+    for (const auto& [name, type] : executable.inputs()) inputs.push_back({name, type});
+    return StateStore::Create(state_->device, std::move(inputs), executable.state(), {});
+  });
+}
+
+absl::StatusOr<TensorMap> Runner::Run(const TensorMap& inputs, State& state) {
+  return NoThrow([&]() -> absl::StatusOr<TensorMap> {
+    const Signature& signature = ExecutableState::Of(state_->executable).program->plan.signature;
+    RETURN_IF_ERROR(StateStore::Of(state).CheckFits(signature, *state_->device));
+    ASSIGN_OR_RETURN(const auto ordered, StateStore::Of(state).Order(inputs));
+    const std::vector<int> places = OutputsBesideState(signature);
+    std::vector<Tensor> outputs;
+    for (const int i : places) {
+      ASSIGN_OR_RETURN(outputs.emplace_back(), Tensor::Zeros(signature.outputs[i].type.dtype, {0}));
+    }
+    RETURN_IF_ERROR(Run(ordered, absl::MakeSpan(outputs), state));
+    TensorMap named;
+    for (size_t i = 0; i < places.size(); ++i) {
+      named.emplace(signature.outputs[places[i]].name, std::move(outputs[i]));
+    }
+    return named;
+  });
+}
+
+absl::Status Runner::Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs,
+                         State& state) {
+  return NoThrow([&]() -> absl::Status {
+    const Program& program = *ExecutableState::Of(state_->executable).program;
+    const Signature& signature = program.plan.signature;
+    StateStore& store = StateStore::Of(state);
+    RETURN_IF_ERROR(store.CheckFits(signature, *state_->device));
+    const std::vector<int> places = OutputsBesideState(signature);
+    if (outputs.size() != places.size()) {
+      return Invalid("the model gives ", places.size(), " outputs besides its state, but got ",
+                     outputs.size());
+    }
+    ASSIGN_OR_RETURN(std::vector<Tensor> all_inputs, store.Complete(inputs));
+    std::vector<Tensor> all_outputs(signature.outputs.size());
+    for (size_t i = 0; i < places.size(); ++i) all_outputs[places[i]] = outputs[i];
+    RETURN_IF_ERROR(store.Lend(program, absl::MakeSpan(all_inputs), absl::MakeSpan(all_outputs)));
+    RETURN_IF_ERROR(Run(all_inputs, absl::MakeSpan(all_outputs)));
+    store.Advance(program.plan, absl::MakeSpan(all_outputs));
+    for (size_t i = 0; i < places.size(); ++i) outputs[i] = std::move(all_outputs[places[i]]);
+    return absl::OkStatus();
+  });
+}
+
 absl::Status Runner::Wait() {
   return NoThrow([&] { return state_->executor->Finish(); });
+}
+
+absl::Status Runner::FlushDump() {
+  if (state_->recorder == nullptr) return absl::OkStatus();
+  return NoThrow([&] { return state_->recorder->Flush(); });
 }
 
 int Runner::threads() const { return state_->threads; }

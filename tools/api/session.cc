@@ -1,16 +1,22 @@
+#include <algorithm>
 #include <atomic>
 #include <list>
 #include <mutex>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "ir/status.h"
 #include "thimble/compiler.h"
+#include "tools/api/dump_graphs.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/model_state.h"
 #include "tools/api/no_throw.h"
+#include "tools/api/state_store.h"
 
 namespace thimble {
 namespace {
+
+using RunnerUse = absl::FunctionRef<absl::Status(Runner&)>;
 
 // An executable, with as many runners as threads have used it at once.
 class RunnerPool {
@@ -18,19 +24,27 @@ class RunnerPool {
   RunnerPool(Executable executable, RunnerOptions options)
       : executable_(std::move(executable)), options_(std::move(options)) {}
 
-  bool Accepts(absl::Span<const Tensor> inputs) const {
+  const Executable& executable() const { return executable_; }
+
+  bool has_fixed_sizes() const {
+    return std::ranges::all_of(executable_.inputs(),
+                               [](const TensorInfo& input) { return IsStatic(input.type.shape); });
+  }
+
+  bool Accepts(const ModelState& model, absl::Span<const Tensor> inputs) const {
     const ExecutableState& state = ExecutableState::Of(executable_);
-    return state.CheckFixedInputs(inputs).ok() &&
+    return std::ranges::equal(model.inputs, executable_.inputs(), {}, &ModelPort::name,
+                              &TensorInfo::name) &&
+           state.CheckFixedInputs(inputs).ok() &&
            BindSymbols(state.program->plan.signature, inputs).ok();
   }
 
-  absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs) {
+  absl::Status Lend(RunnerUse use) {
     ASSIGN_OR_RETURN(Runner runner, Take());
-    const auto views = runner.Run(inputs);
-    auto outputs = views.ok() ? CopyTensors(*views) : views.status();
+    absl::Status status = use(runner);
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(runner));
-    return outputs;
+    return status;
   }
 
  private:
@@ -51,30 +65,85 @@ class RunnerPool {
 
 }  // namespace
 
-class Session::State {
+class Session::Cache {
  public:
-  State(Model model, SessionOptions options)
+  Cache(Model model, SessionOptions options)
       : model_(std::move(model)), options_(std::move(options)) {}
 
   const Model& model() const { return model_; }
   int compilations() const { return compilations_; }
 
-  absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs) {
+  const SessionOptions& options() const { return options_; }
+
+  // Calls `use` with a runner that accepts `inputs`.
+  absl::Status Lend(absl::Span<const Tensor> inputs, RunnerUse use) {
+    return Lend(ModelState::Of(model_), inputs, use);
+  }
+
+  // `model` is the session's, perhaps spread.
+  absl::Status Lend(const ModelState& model, absl::Span<const Tensor> inputs, RunnerUse use) {
     std::unique_lock turn(budget_mutex_, std::defer_lock);
     if (options_.compile.memory_budget) turn.lock();
-    ASSIGN_OR_RETURN(const auto pool, PoolFor(inputs));
-    return pool->Run(inputs);
+    ASSIGN_OR_RETURN(auto pool, PoolFor(model, inputs, /*is_exact=*/false));
+    absl::Status status = pool->Lend(use);
+    // What import assumed of the sizes inside a body shows only in the run. With numbers it assumes
+    // nothing of the inputs.
+    const std::vector<Step>& steps = ExecutableState::Of(pool->executable()).program->plan.steps;
+    if (!absl::IsFailedPrecondition(status) || pool->has_fixed_sizes() || !model.state.empty() ||
+        std::ranges::count(steps, kRequireKernel, &Step::kernel) == 0) {
+      return status;
+    }
+    ASSIGN_OR_RETURN(pool, PoolFor(model, inputs, /*is_exact=*/true));
+    return pool->Lend(use);
+  }
+
+  absl::Status Prepare() {
+    if (!std::ranges::all_of(model_.inputs(), [&](const auto& input) { return IsKnown(input); })) {
+      return absl::OkStatus();
+    }
+    const std::scoped_lock compiling(budget_mutex_, compile_mutex_);
+    if (compilations_ > 0) return absl::OkStatus();
+    absl::StatusOr<Executable> executable = Compile(model_, options_.compile);
+    if (!executable.ok()) {
+      return NeedsOf(executable.status()) ? absl::OkStatus() : executable.status();
+    }
+    ++compilations_;
+    Add(*std::move(executable));
+    return absl::OkStatus();
+  }
+
+  std::unique_ptr<Cache> Share() {
+    auto other = std::make_unique<Cache>(model_, options_);
+    // An executable with a budget has one runner, and a thread that holds the lock may be gone.
+    const std::unique_lock lock(pools_mutex_, std::try_to_lock);
+    if (options_.compile.memory_budget || !lock) return other;
+    for (auto pool = pools_.rbegin(); pool != pools_.rend(); ++pool) {
+      other->Add((*pool)->executable());
+    }
+    return other;
   }
 
  private:
-  absl::StatusOr<std::shared_ptr<RunnerPool>> PoolFor(absl::Span<const Tensor> inputs) {
-    const ModelState& model = ModelState::Of(model_);
+  // Whether enough is known of `input` to compile without seeing one.
+  bool IsKnown(const ModelPort& input) const {
+    if (input.is_sequence || input.is_optional) return false;
+    const CompileOptions& options = options_.compile;
+    if (!options.memory_budget) return true;
+    return input.type && std::ranges::all_of(SymbolsOf(input.type->shape), [&](const auto& symbol) {
+             return options.dims.contains(symbol) || options.max_dims.contains(symbol);
+           });
+  }
+
+  absl::StatusOr<std::shared_ptr<RunnerPool>> PoolFor(const ModelState& model,
+                                                      absl::Span<const Tensor> inputs,
+                                                      bool is_exact) {
     ASSIGN_OR_RETURN(DimValues sizes, model.Bind(inputs, options_.compile));
-    if (auto pool = Find(inputs)) return pool;
+    if (auto pool = Find(model, inputs, is_exact)) return pool;
 
     const std::scoped_lock compiling(compile_mutex_);
-    if (auto pool = Find(inputs)) return pool;  // Another thread has just compiled it.
-    DimValues fixed;
+    if (auto pool = Find(model, inputs, is_exact))
+      return pool;  // Another thread has just compiled it.
+    DimValues fixed = is_exact ? sizes : DimValues();
     if (options_.compile.memory_budget) {
       // The budget is for one executable, and needs a number for each size that has no bound.
       fixed = std::move(sizes);
@@ -84,19 +153,25 @@ class Session::State {
     }
     ASSIGN_OR_RETURN(Executable executable, Specialize(model, inputs, options_.compile, fixed));
     ++compilations_;
+    return Add(std::move(executable));
+  }
+
+  std::shared_ptr<RunnerPool> Add(Executable executable) {
     auto pool = std::make_shared<RunnerPool>(
         std::move(executable),
-        RunnerOptions{.device = options_.compile.device, .threads = options_.threads});
+        RunnerOptions{
+            .device = options_.compile.device, .threads = options_.threads, .dump = options_.dump});
     const std::scoped_lock lock(pools_mutex_);
     pools_.push_front(pool);
     if (std::ssize(pools_) > options_.max_executables) pools_.pop_back();
     return pool;
   }
 
-  std::shared_ptr<RunnerPool> Find(absl::Span<const Tensor> inputs) {
+  std::shared_ptr<RunnerPool> Find(const ModelState& model, absl::Span<const Tensor> inputs,
+                                   bool is_exact) {
     const std::scoped_lock lock(pools_mutex_);
     for (auto pool = pools_.begin(); pool != pools_.end(); ++pool) {
-      if (!(*pool)->Accepts(inputs)) continue;
+      if (!(*pool)->Accepts(model, inputs) || (is_exact && !(*pool)->has_fixed_sizes())) continue;
       pools_.splice(pools_.begin(), pools_, pool);
       return pools_.front();
     }
@@ -124,31 +199,77 @@ absl::StatusOr<Session> Session::Create(Model model, SessionOptions options) {
       budget->threads = options.threads;
     }
     ASSIGN_OR_RETURN(options.compile.device, DeviceOrCpu(options.compile.device));
-    return Session(std::make_unique<State>(std::move(model), std::move(options)));
+    ASSIGN_OR_RETURN(options.dump, DumpAsOneGraph(options.dump, *options.compile.device));
+    return Session(std::make_unique<Cache>(std::move(model), std::move(options)));
   });
 }
 
-Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Session::Session(std::unique_ptr<Cache> state) : state_(std::move(state)) {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 const Model& Session::model() const { return state_->model(); }
+absl::Status Session::FlushDump() const { return state_->options().dump->Flush(); }
 int Session::compilations() const { return state_->compilations(); }
+Session Session::Share() const { return Session(state_->Share()); }
+
+absl::Status Session::Prepare() const {
+  return NoThrow([&] { return state_->Prepare(); });
+}
 
 absl::StatusOr<std::vector<Tensor>> Session::Run(absl::Span<const Tensor> inputs) const {
-  return NoThrow([&] { return state_->Run(inputs); });
+  return NoThrow([&]() -> absl::StatusOr<std::vector<Tensor>> {
+    std::vector<Tensor> outputs;
+    RETURN_IF_ERROR(state_->Lend(inputs, [&](Runner& runner) -> absl::Status {
+      ASSIGN_OR_RETURN(const auto views, runner.Run(inputs));
+      ASSIGN_OR_RETURN(outputs, CopyTensors(views));
+      return absl::OkStatus();
+    }));
+    return outputs;
+  });
+}
+
+absl::Status Session::Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
+  return NoThrow([&] {
+    return state_->Lend(inputs, [&](Runner& runner) { return runner.Run(inputs, outputs); });
+  });
+}
+
+absl::StatusOr<State> Session::CreateState() const {
+  return NoThrow([&] {
+    const CompileOptions& options = state_->options().compile;
+    return StateStore::Create(options.device, ModelState::Of(model()).inputs, model().state(),
+                              options.dims);
+  });
+}
+
+absl::StatusOr<TensorMap> Session::Run(const TensorMap& inputs, State& state) const {
+  return NoThrow([&]() -> absl::StatusOr<TensorMap> {
+    const StateStore& store = StateStore::Of(state);
+    RETURN_IF_ERROR(store.CheckLinks(model().state()));
+    ASSIGN_OR_RETURN(const auto ordered, store.Order(inputs));
+    ASSIGN_OR_RETURN(const auto all, store.Complete(ordered));
+    TensorMap outputs;
+    RETURN_IF_ERROR(state_->Lend(all, [&](Runner& runner) -> absl::Status {
+      ASSIGN_OR_RETURN(outputs, runner.Run(inputs, state));
+      return absl::OkStatus();
+    }));
+    return outputs;
+  });
 }
 
 absl::StatusOr<TensorMap> Session::Run(const TensorMap& inputs) const {
   return NoThrow([&]() -> absl::StatusOr<TensorMap> {
-    ASSIGN_OR_RETURN(const auto ordered, ModelState::Of(model()).Order(inputs));
-    ASSIGN_OR_RETURN(auto outputs, Run(ordered));
-    TensorMap named;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      named.emplace(model().outputs()[i].name, std::move(outputs[i]));
-    }
-    return named;
+    const std::optional<ModelState> spread = ModelState::Of(model()).Spread(inputs);
+    const ModelState& taking = spread ? *spread : ModelState::Of(model());
+    ASSIGN_OR_RETURN(const auto ordered, taking.Order(inputs));
+    TensorMap outputs;
+    RETURN_IF_ERROR(state_->Lend(taking, ordered, [&](Runner& runner) -> absl::Status {
+      ASSIGN_OR_RETURN(outputs, runner.Run(inputs));
+      return absl::OkStatus();
+    }));
+    return outputs;
   });
 }
 

@@ -7,8 +7,10 @@
 #include <set>
 
 #include "backends/cpu/cpu_target.h"
+#include "backends/memory.h"
 #include "ir/footprint.h"
-#include "ir/io/byte_count.h"
+#include "ir/largest.h"
+#include "ir/state.h"
 #include "ir/status.h"
 #include "tools/api/executable_state.h"
 
@@ -58,7 +60,24 @@ int64_t PortBytes(const Plan& plan, const std::vector<TensorInfo>& ports, int St
     const TensorType& type = ports[i].type;
     bytes = bytes + ElementCount(type.shape) * ByteSize(type.dtype) + kSlotAlignment;
   }
-  return std::clamp<int64_t>((bytes * sets).Substitute(plan.bounds).value(), 0, kFarTooMuch);
+  return std::min(LargestSizes(plan.bounds).Of(bytes * sets), kFarTooMuch);
+}
+
+// What a State holds beyond the buffers of its inputs. A value that is replaced has a second block,
+// and a third while that one grows.
+int64_t StateOverhead(const Plan& plan) {
+  Dim bytes = 0;
+  for (const StateLink& link : plan.signature.state) {
+    const StateUpdate::Kind kind = UpdateOf(plan, link).kind;
+    if (kind == StateUpdate::Kind::kAppend) bytes = bytes + kPageBytes;
+    if (kind != StateUpdate::Kind::kReplace) continue;
+    const TensorType& old = plan.signature.inputs[link.input].type;
+    const Dim count = ElementCount(old.shape);
+    const Dim most = Max(count, ElementCount(plan.signature.outputs[link.output].type.shape));
+    bytes = bytes + (most * 3 - count) * ByteSize(old.dtype) + 3 * kPageBytes;
+  }
+  bytes = bytes.Substitute(plan.bounds);
+  return bytes.is_static() ? std::clamp<int64_t>(bytes.value(), 0, kFarTooMuch) : kFarTooMuch;
 }
 
 }  // namespace
@@ -86,31 +105,16 @@ int64_t RunOverhead(const Plan& plan, const MemoryBudget& budget) {
   int64_t steps = 0;
   int64_t operands = 0;
   for (const Step& step : plan.steps) {
-    if (step.kernel == kTransferKernel || step.kernel == kWaitKernel) continue;
+    if (step.is_transfer_or_wait()) continue;
     ++steps;
     operands += std::ssize(step.inputs) + std::ssize(step.outputs);
   }
   if (!IsForCpu(plan)) {
-    return PortBytes(plan, plan.signature.inputs, &StateLink::input, 1) +
+    return PortBytes(plan, plan.signature.inputs, &StateLink::input, 1) + StateOverhead(plan) +
            RoundUp(steps * kFaultWordBytes, kFaultPageBytes);
   }
-  return ProcessBytes(plan, budget) + operands * kOperandBytes +
+  return ProcessBytes(plan, budget) + StateOverhead(plan) + operands * kOperandBytes + kDumpBytes +
          (ThreadsOrCores(budget.threads) + 1) * kThreadBytes;
-}
-
-absl::Status CheckExportHolds(const Plan& plan, const MemoryBudget& budget) {
-  RETURN_IF_ERROR(CheckBudgetFields(budget));
-  if (!plan.budget) {
-    return absl::FailedPreconditionError(
-        "was compiled without a memory budget, so it cannot hold one; compile it with that budget");
-  }
-  MemoryBudget used = budget;
-  used.threads = std::min(ThreadsOrCores(budget.threads), plan.budget->threads);
-  const int64_t need = RunOverhead(plan, used) + FootprintOf(plan).total();
-  if (need <= budget.bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("needs a memory budget of ", ExactBytes(need),
-                                                   " here, but has ", ExactBytes(budget.bytes),
-                                                   "; compile it with that budget"));
 }
 
 void ReturnFreeHeap() { malloc_trim(0); }

@@ -5,12 +5,14 @@ load("//backends/opencl/testing:opencl_test.bzl", "opencl_test")
 opencl_test(
     name = "opencl_test",
     srcs = [
+        "budget_test.cc",
         "devices_test.cc",
         "fixture.cc",
         "fixture.h",
         "images_test.cc",
         "remote_test.cc",
         "run_test.cc",
+        "state_test.cc",
     ],
     deps = [
         "//backends/opencl",
@@ -26,5 +28,7 @@ opencl_test(
         "//tools/api:compiler",
         "//tools/api:npy",
         "//tools/api:opencl",
+        "//tools/api:state_checks",
+        "//tools/api:training_testing",
     ],
 )

@@ -13,8 +13,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "ir/description.h"   // IWYU pragma: export
 #include "ir/swap_options.h"  // IWYU pragma: export
 #include "thimble/runtime.h"  // IWYU pragma: export
+#include "thimble/state.h"    // IWYU pragma: export
 
 namespace thimble {
 
@@ -23,8 +25,8 @@ class Graph;  // Made by the Builder of thimble/builder.h.
 // A model that is not compiled yet. It is immutable, and copies share everything.
 class Model {
  public:
-  // Opens an ONNX file. Its weights are read when compiling, so it must not be changed in place
-  // while the model lives.
+  // Opens an ONNX file. Its weights are read when compiling, which fails if the file has been
+  // changed in place since.
   static absl::StatusOr<Model> Load(const std::string& path);
   // The contents of an ONNX file. `name` stands for it in messages, and is the path beside which
   // any external data lies.
@@ -33,6 +35,13 @@ class Model {
 
   absl::Span<const ModelPort> inputs() const;
   absl::Span<const ModelPort> outputs() const;
+  // Its metadata, and its inputs and outputs as declared. It reads the file again.
+  absl::StatusOr<ModelDescription> Describe() const;
+
+  // The same model, in which each of these inputs is state, and takes the named output of one run
+  // as its value in the next. docs/state.md has a tour.
+  absl::StatusOr<Model> WithState(const std::map<std::string, std::string>& output_of_input) const;
+  absl::Span<const StateLink> state() const;
 
  private:
   friend struct ModelState;
@@ -113,6 +122,7 @@ struct SessionOptions {
   int threads = 0;         // For each run, as in RunnerOptions.
   // Past this many, the executable that was used longest ago is dropped. Each has its own weights.
   int max_executables = 8;
+  std::shared_ptr<Dumper> dump;  // As in RunnerOptions. All its executables count as one graph.
 };
 
 // Runs a model on whatever inputs it accepts, from any number of threads, and compiles on demand:
@@ -127,6 +137,8 @@ class Session {
   ~Session();
 
   const Model& model() const;
+  // As in Runner.
+  absl::Status FlushDump() const;
 
   // The outputs are the caller's to keep. Without names, both stand in the model's order.
   absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs) const;
@@ -134,15 +146,25 @@ class Session {
     return Run(absl::MakeConstSpan(inputs.begin(), inputs.size()));
   }
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs) const;
+  // These are as in Runner.
+  absl::Status Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const;
+  absl::StatusOr<State> CreateState() const;
+  absl::StatusOr<TensorMap> Run(const TensorMap& inputs, State& state) const;
+
+  // Compiles now, unless that needs the inputs of a run, and so refuses a model that cannot run.
+  absl::Status Prepare() const;
+  // A session that starts with these executables, and has runners of its own. It is for a forked
+  // child, which lacks the threads of this one, and must neither run nor destroy it.
+  Session Share() const;
 
   // How often it has compiled.
   int compilations() const;
 
  private:
-  class State;
-  explicit Session(std::unique_ptr<State> state);
+  class Cache;
+  explicit Session(std::unique_ptr<Cache> state);
 
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Cache> state_;
 };
 
 }  // namespace thimble

@@ -22,6 +22,8 @@ std::string_view Version();
 // Where models run. Callers only pass it on, and may share one between threads.
 class Device;
 
+class State;  // In thimble/state.h.
+
 struct DeviceInfo {
   std::string name;  // What OpenDevice takes.
   std::string description;
@@ -43,8 +45,12 @@ absl::StatusOr<std::shared_ptr<const Device>> OfflineDevice(std::string_view tar
 // An input or output as the model declares it.
 struct ModelPort {
   std::string name;
-  // Nothing if the model leaves the rank open, or Thimble has no such type.
+  // Nothing if the model leaves the rank open, Thimble has no such type, or it is no plain tensor.
   std::optional<TensorType> type;
+  // In a TensorMap, the tensors of a sequence are named `name[0]`, `name[1]` and so on, and an
+  // optional that holds nothing is left out.
+  bool is_sequence = false;
+  bool is_optional = false;
 };
 
 // A limit on memory that is kept for certain. docs/memory.md says how.
@@ -70,7 +76,8 @@ struct LoadOptions {
   // An OpenCL device gets the weights at once, and the executable is bound to it. Otherwise they go
   // to each device when its first runner is made.
   std::shared_ptr<const Device> device;
-  // Refuses an export that does not hold this. One that was compiled with a budget holds its own
+  // Refuses an export that does not hold this. One that was compiled without a budget must fit
+  // whole, and have a bound for each size. One that was compiled with a budget holds its own
   // in any case.
   std::optional<MemoryBudget> memory_budget;
   // Where it swaps to. Empty stands for a folder for temporary files that is not in memory.
@@ -88,7 +95,7 @@ class Executable {
   // Sizes that were not fixed at compile time are symbols.
   absl::Span<const TensorInfo> inputs() const;
   absl::Span<const TensorInfo> outputs() const;
-  // The inputs that a run updates in place, each with the output that is the same tensor.
+  // The inputs that are state, each with the output that is its next value.
   absl::Span<const StateLink> state() const;
   // The device that holds its weights, and on which alone it runs. Null if it is not bound to one.
   const std::shared_ptr<const Device>& device() const;
@@ -107,11 +114,16 @@ class Executable {
   std::shared_ptr<const ExecutableState> state_;
 };
 
+// Of thimble/dump.h.
+class Dumper;
+
 struct RunnerOptions {
   // Null stands for the device that the executable is bound to, or else the CPU.
   std::shared_ptr<const Device> device;
   // 0 stands for the cores that this process may use.
   int threads = 0;
+  // Null stands for the configuration that THIMBLE_DUMP_CONFIG names, if any.
+  std::shared_ptr<Dumper> dump;
 };
 
 // One step of an executable, averaged over the profiled runs.
@@ -151,7 +163,7 @@ class Runner {
 
   // Inputs and outputs stand in the executable's order. The outputs other than state are plain, and
   // the next run overwrites them. On the CPU, it allocates nothing if the inputs are dense and have
-  // the shapes of the run before.
+  // the shapes of the run before, unless sizes change during the run.
   absl::StatusOr<absl::Span<const Tensor>> Run(absl::Span<const Tensor> inputs);
   absl::StatusOr<absl::Span<const Tensor>> Run(std::initializer_list<Tensor> inputs) {
     return Run(absl::MakeConstSpan(inputs.begin(), inputs.size()));
@@ -159,11 +171,19 @@ class Runner {
   // The outputs are plain copies, which are the caller's to keep.
   absl::StatusOr<TensorMap> Run(const TensorMap& inputs);
   // Writes into the caller's `outputs`, which first take their shapes as by Tensor::SetShape. The
-  // entry for a state output is set to the linked input.
+  // entry for a state output of its input's type is set to that input, which the run updates.
   absl::Status Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs);
+
+  // A fresh state, on this runner's device.
+  absl::StatusOr<State> CreateState() const;
+  // These read and update `state`. The inputs and outputs that it holds are left out.
+  absl::StatusOr<TensorMap> Run(const TensorMap& inputs, State& state);
+  absl::Status Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs, State& state);
 
   // Waits for the runs that opencl::Enqueue has started, and gives the first error that they met.
   absl::Status Wait();
+  // Returns when its dump, if any, is written, with the first error that writing has met.
+  absl::Status FlushDump();
 
   int threads() const;
   // Weights, activations, outputs and scratch. With an unbounded symbol, it grows with the inputs.
