@@ -37,10 +37,15 @@ cc_library(
         "check_budget.h",
         "check_plan.cc",
         "executor.cc",
+        "executor_late.cc",
         "file_block.cc",
+        "late_memory.cc",
+        "late_memory.h",
         "ports.cc",
         "program.cc",
         "slow_tier.cc",
+        "steering.cc",
+        "steering.h",
     ],
     hdrs = [
         "arena.h",
@@ -52,6 +57,7 @@ cc_library(
         "ports.h",
         "program.h",
         "slow_tier.h",
+        "step_observer.h",
     ],
     visibility = [
         "//backends:__subpackages__",
@@ -60,6 +66,7 @@ cc_library(
     deps = [
         ":device",
         "//ir:footprint",
+        "//ir:largest",
         "//ir:plan",
         "//ir:state",
         "//ir:status",

@@ -4,38 +4,32 @@
 #include <chrono>
 #include <utility>
 
+#include "backends/late_memory.h"
+#include "backends/steering.h"
 #include "ir/footprint.h"
 #include "ir/status.h"
 
 namespace thimble {
-namespace {
-
-bool InArena(const Buffer& buffer) {
-  return !buffer.is_slow &&
-         (buffer.kind == Buffer::Kind::kTemporary || buffer.kind == Buffer::Kind::kOutput);
-}
-
-std::vector<Lifetime> Slots(const Plan& plan) {
-  std::vector<Lifetime> slots;
-  slots.reserve(plan.buffers.size() + plan.steps.size());
-  for (const Buffer& buffer : plan.buffers)
-    slots.push_back({buffer.first_step, buffer.last_step + 1});
-  for (int64_t i = 0; i < std::ssize(plan.steps); ++i) slots.push_back({i, i + 1});
-  return slots;
-}
-
-}  // namespace
 
 Executor::Executor(std::shared_ptr<const Program> program, const Device& device,
                    const PlacedWeights& weights, std::unique_ptr<Queue> queue)
     : program_(std::move(program)),
+      device_(&device),
       on_host_(device.memory().is_host()),
-      arena_(device, program_->account, Slots(program_->plan), program_->plan.budget),
+      arena_(device, program_->account, SlotsOf(program_->plan), program_->plan.budget),
       ports_(*program_, device, arena_),
       queue_(std::move(queue)) {
   const Plan& plan = program_->plan;
   if (std::ranges::any_of(plan.buffers, &Buffer::is_slow)) {
-    slow_ = std::make_unique<SlowTier>(*program_, device, *queue_);
+    slow_ = std::make_unique<SlowTier>(*program_, device, *queue_, arena_);
+  }
+  if (IsSteered(plan)) {
+    steering_ = std::make_unique<Steering>(plan);
+    late_ = std::make_unique<LateMemory>(*program_, device);
+    for (int i = 0; i < std::ssize(plan.buffers); ++i) {
+      if (plan.buffers[i].kind == Buffer::Kind::kOutput && late_->is_late(i))
+        late_outputs_.push_back(i);
+    }
   }
   addresses_.resize(plan.buffers.size());
   users_.resize(plan.buffers.size());
@@ -50,6 +44,8 @@ Executor::Executor(std::shared_ptr<const Program> program, const Device& device,
   }
 }
 
+Executor::~Executor() = default;
+
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const Program> program,
                                                            const Device& device, int threads) {
   const Plan& plan = program->plan;
@@ -59,7 +55,8 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const
                    " threads, not ", threads);
   }
   ASSIGN_OR_RETURN(auto turn, program->TakeTurn());
-  ASSIGN_OR_RETURN(auto queue, device.OpenQueue({.threads = threads, .account = program->account}));
+  ASSIGN_OR_RETURN(auto queue,
+                   device.OpenQueue({threads, program->account, plan.budget.has_value()}));
   ASSIGN_OR_RETURN(const auto weights, program->WeightsOn(device));
   std::unique_ptr<Executor> executor(
       new Executor(std::move(program), device, *weights, std::move(queue)));
@@ -79,13 +76,7 @@ bool Executor::IsBoundFor(absl::Span<const Tensor> inputs) const {
 absl::Status Executor::BindInputs(absl::Span<const Tensor> inputs) {
   const Plan& plan = program_->plan;
   ASSIGN_OR_RETURN(const DimValues dims, BindSymbols(plan.signature, inputs));
-  for (const auto& [name, value] : dims) {
-    const auto bound = plan.bounds.find(name);
-    if (bound != plan.bounds.end() && value > bound->second) {
-      return Invalid("dimension '", name, "' is ", value,
-                     ", but the model was compiled for at most ", bound->second);
-    }
-  }
+  RETURN_IF_ERROR(CheckBounds(dims, plan.bounds));
   RETURN_IF_ERROR(Finish());
   return WithContext(Bind(dims), dims.empty() ? "" : absl::StrCat("with ", ToString(dims)));
 }
@@ -101,13 +92,15 @@ absl::StatusOr<Executor::BoundStep> Executor::BindStep(size_t index, const DimVa
   if (slow_ != nullptr && slow_->Owns(step)) {
     bound.command = slow_->CreateCommand(step, call.call);
   } else {
+    call.call.scratch_limit = arena_.limit(plan.buffers.size() + index);
     ASSIGN_OR_RETURN(bound.command, queue_->CreateCommand(call.call));
   }
   return bound;
 }
 
-absl::Status Executor::Bind(const DimValues& dims) {
+absl::Status Executor::Bind(DimValues dims) {
   const Plan& plan = program_->plan;
+  if (steering_ != nullptr) steering_->Reset(dims);
   is_bound_ = false;
   steps_.clear();
   ports_.DropOwnResults();
@@ -115,10 +108,13 @@ absl::Status Executor::Bind(const DimValues& dims) {
   RETURN_IF_ERROR(CheckPortBuffers(plan, dims));
   Ints sizes;
   for (const Buffer& buffer : plan.buffers) {
-    sizes.push_back(InArena(buffer) ? buffer.bytes.Substitute(dims).value() : 0);
+    const bool is_placed = InArena(buffer) && (late_ == nullptr || !late_->is_late(sizes.size()));
+    // In a branch that these sizes rule out, one may be negative.
+    sizes.push_back(is_placed ? std::max<int64_t>(buffer.bytes.Substitute(dims).value(), 0) : 0);
   }
   for (const Step& step : plan.steps) {
-    absl::StatusOr<BoundStep> bound = BindStep(steps_.size(), dims);
+    const bool is_late = steering_ != nullptr && steering_->is_late(steps_.size());
+    absl::StatusOr<BoundStep> bound = is_late ? BoundStep() : BindStep(steps_.size(), dims);
     if (!bound.ok()) return WithContext(bound.status(), Describe(step.origins));
     sizes.push_back(bound->command ? bound->command->scratch_bytes() : 0);
     operands_.resize(std::max(operands_.size(), bound->operands.size()));
@@ -130,7 +126,7 @@ absl::Status Executor::Bind(const DimValues& dims) {
   }
   if (slow_ != nullptr) RETURN_IF_ERROR(slow_->Reserve(dims, addresses_));
   RETURN_IF_ERROR(ports_.Bind(dims));
-  dims_ = dims;
+  dims_ = std::move(dims);
   is_bound_ = true;
   return absl::OkStatus();
 }
@@ -142,27 +138,41 @@ absl::Status Executor::EnqueueStep(size_t index) {
     for (size_t i = 0; i < step.operands.size(); ++i) {
       operands_[i] = addresses_[step.operands[i].buffer] + step.operands[i].offset;
     }
-    RETURN_IF_ERROR(step.command->Bind(absl::MakeSpan(operands_.data(), step.operands.size()),
-                                       arena_.address(addresses_.size() + index)));
+    RETURN_IF_ERROR(
+        step.command->Bind(absl::MakeSpan(operands_.data(), step.operands.size()),
+                           step.scratch.value_or(arena_.address(addresses_.size() + index))));
     step.has_addresses = true;
   }
   return step.command->Enqueue();
 }
 
-absl::Status Executor::Enqueue(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
+absl::Status Executor::RunStep(size_t index) {
   using Clock = std::chrono::steady_clock;
   const bool is_timed = profiling_ && on_host_;
+  const bool is_observed = is_observed_ && steps_[index].command != nullptr;
+  if (is_observed) RETURN_IF_ERROR(observer_->BeforeStep(Live(), index));
+  const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+  if (const absl::Status status = EnqueueStep(index); !status.ok()) {
+    return WithContext(status, Describe(program_->plan.steps[index].origins));
+  }
+  StepTime& time = times_[index];
+  if (is_timed) time.seconds += std::chrono::duration<double>(Clock::now() - start).count();
+  if (profiling_) {
+    ++time.runs;
+    time.flops += steps_[index].flops;
+  }
+  return is_observed ? observer_->AfterStep(Live(), index) : absl::OkStatus();
+}
+
+absl::Status Executor::Enqueue(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
   RETURN_IF_ERROR(ports_.CopyIn(inputs, *queue_));
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
-    if (const absl::Status status = EnqueueStep(i); !status.ok()) {
-      return WithContext(status, Describe(program_->plan.steps[i].origins));
-    }
-    if (is_timed) times_[i].seconds += std::chrono::duration<double>(Clock::now() - start).count();
-    if (profiling_) {
-      ++times_[i].runs;
-      times_[i].flops += steps_[i].flops;
-    }
+  if (observer_ != nullptr) {
+    ASSIGN_OR_RETURN(is_observed_, observer_->BeginRun(Live()));
+  }
+  if (steering_ != nullptr) {
+    RETURN_IF_ERROR(EnqueueSteered(outputs));
+  } else {
+    for (size_t i = 0; i < steps_.size(); ++i) RETURN_IF_ERROR(RunStep(i));
   }
   return ports_.CopyOut(outputs, *queue_);
 }
@@ -178,6 +188,7 @@ absl::Status Executor::Start(absl::Span<const Tensor> inputs, absl::Span<Tensor>
   }));
   is_running_ = true;
   absl::Status status = Enqueue(inputs, outputs);
+  if (std::exchange(is_observed_, false)) status.Update(observer_->EndRun());
   if (slow_ != nullptr) status.Update(slow_->EndRun());
   status.Update(queue_->Flush());
   if (status.ok()) return status;
@@ -188,18 +199,25 @@ absl::Status Executor::Start(absl::Span<const Tensor> inputs, absl::Span<Tensor>
   return first;
 }
 
-absl::Status Executor::Finish() {
-  if (!std::exchange(is_running_, false)) return absl::OkStatus();
+absl::Status Executor::Collect() {
   absl::Status status = queue_->Wait();
-  for (size_t i = 0; !on_host_ && i < steps_.size(); ++i) {
-    if (steps_[i].command == nullptr) continue;
-    if (const absl::StatusOr<double> seconds = steps_[i].command->Collect(); seconds.ok()) {
-      times_[i].seconds += *seconds;
+  const auto collect = [&](size_t step, Command& command) {
+    if (const absl::StatusOr<double> seconds = command.Collect(); seconds.ok()) {
+      times_[step].seconds += *seconds;
     } else {
-      status.Update(WithContext(seconds.status(), Describe(program_->plan.steps[i].origins)));
+      status.Update(WithContext(seconds.status(), Describe(program_->plan.steps[step].origins)));
     }
+  };
+  for (const auto& [step, command] : retired_) collect(step, *command);
+  retired_.clear();
+  for (size_t i = 0; !on_host_ && i < steps_.size(); ++i) {
+    if (steps_[i].command != nullptr) collect(i, *steps_[i].command);
   }
   return status;
+}
+
+absl::Status Executor::Finish() {
+  return std::exchange(is_running_, false) ? Collect() : absl::OkStatus();
 }
 
 absl::Status Executor::Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
@@ -220,6 +238,11 @@ void Executor::ReleaseArena() {
   is_bound_ = false;
   ports_.DropOwnResults();
   arena_.Release();
+  if (late_ != nullptr) late_->Free();
+}
+
+int64_t Executor::arena_bytes() const {
+  return arena_.bytes() + ports_.staging_bytes() + (late_ != nullptr ? late_->bytes() : 0);
 }
 
 std::string_view Executor::host_reason(size_t step) const {

@@ -52,7 +52,7 @@ cc_library(
     ],
 )
 
-# Apart from the files, so that the runtime needs no JSON library.
+# Apart from the files, since the runtime only reads exports.
 cc_library(
     name = "export_writer",
     srcs = [

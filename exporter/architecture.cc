@@ -5,20 +5,29 @@
 #include "exporter/checksum.h"
 #include "exporter/codec.h"
 #include "exporter/format.pb.h"
+#include "ir/control.h"
 #include "ir/status.h"
 
 namespace thimble {
 namespace {
 
-// Each once, in the order of the graph.
-std::vector<Constant> ListWeights(const Graph& graph) {
-  std::vector<Constant> weights;
-  std::set<std::string_view> seen;
+void AddWeightsOf(const Graph& graph, std::set<std::string_view>& seen,
+                  std::vector<Constant>& weights) {
   for (const Node& node : graph.nodes()) {
+    for (const std::string_view key : BodyKeys(node)) {
+      AddWeightsOf(node.attributes.GetBody(key), seen, weights);
+    }
     if (node.op != Op::kConstant) continue;
     const Constant& value = node.attributes.GetConstant("value");
     if (!value.is_literal() && seen.insert(value.name()).second) weights.push_back(value);
   }
+}
+
+// Each once, in the order of the graph.
+std::vector<Constant> ListWeights(const Graph& graph) {
+  std::vector<Constant> weights;
+  std::set<std::string_view> seen;
+  AddWeightsOf(graph, seen, weights);
   return weights;
 }
 

@@ -109,6 +109,7 @@ class Decoder {
         return GetProgram(from.program());
       case format::Attribute::kConstant:
         return Get(from.constant());
+      case format::Attribute::kBody:
       case format::Attribute::VALUE_NOT_SET:
         break;
     }
@@ -148,7 +149,11 @@ class Decoder {
   }
 
   static PlanWeight Get(const format::PackedWeight& from) {
-    return {kNoValue, {from.format(), Numbers(from.parameters())}, from.offset(), from.bytes()};
+    return {kNoValue,
+            {from.format(), Numbers(from.parameters())},
+            from.offset(),
+            from.bytes(),
+            {from.sources().begin(), from.sources().end()}};
   }
 
  private:
@@ -208,6 +213,7 @@ absl::StatusOr<Plan> DecodePlan(std::string_view bytes) {
                .steps = decoder.All(message.steps()),
                .weights = decoder.All(message.weights()),
                .weight_bytes = message.weight_bytes()};
+  plan.signature.run_symbols.assign(message.run_symbols().begin(), message.run_symbols().end());
   for (const auto& bound : message.bounds()) plan.bounds.emplace(bound.name(), bound.value());
   for (const auto& link : message.state())
     plan.signature.state.push_back({link.input(), link.output()});

@@ -93,7 +93,12 @@ class Encoder {
                      to->mutable_program()->set_input_count(program.input_count);
                      Put(program.code, to->mutable_program()->mutable_code());
                    },
-                   [&](const Constant& constant) { Put(constant, to->mutable_constant()); }},
+                   [&](const Constant& constant) { Put(constant, to->mutable_constant()); },
+                   [&](const Subgraph& body) {
+                     const absl::StatusOr<std::string> graph = EncodeGraph(body.graph());
+                     status_.Update(graph.status());
+                     if (graph.ok()) to->set_body(*graph);
+                   }},
                from.second);
   }
 
@@ -139,6 +144,7 @@ class Encoder {
     Put(from.packing.parameters, to->mutable_parameters());
     to->set_offset(from.offset);
     to->set_bytes(from.bytes);
+    to->mutable_sources()->Assign(from.sources.begin(), from.sources.end());
   }
 
  private:
@@ -187,6 +193,7 @@ absl::StatusOr<std::string> EncodePlan(const Plan& plan) {
   encoder.Put(plan.steps, message.mutable_steps());
   encoder.Put(plan.weights, message.mutable_weights());
   message.set_weight_bytes(plan.weight_bytes);
+  for (const std::string& symbol : plan.signature.run_symbols) message.add_run_symbols(symbol);
   if (plan.budget) {
     format::Budget* to = message.mutable_budget();
     to->set_bytes(plan.budget->bytes);

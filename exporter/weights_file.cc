@@ -16,17 +16,6 @@ namespace {
 // An empty block needs no page of its own.
 int64_t BlockOffset(int64_t bytes) { return bytes > 0 ? kWeightsOffset : kHeaderBytes; }
 
-std::string RecipeName(const Graph& recipes, ValueId value) {
-  std::vector<std::string_view> names;
-  for (const NodeId id : Ancestors(recipes, {value})) {
-    const Node& node = recipes.node(id);
-    if (node.op != Op::kConstant) continue;
-    const Constant& leaf = node.attributes.GetConstant("value");
-    if (!leaf.is_literal()) names.push_back(leaf.name());
-  }
-  return names.empty() ? "literal" : absl::StrJoin(names, ", ");
-}
-
 absl::Status CheckPadding(const ByteSource& file, int64_t begin, int64_t end) {
   std::vector<std::byte> piece;
   for (; begin < end; begin += std::ssize(piece)) {
@@ -60,7 +49,7 @@ absl::Status WriteWeights(AtomicFile& file, const Plan& plan, uint64_t executabl
 
     const TensorType& type = plan.recipes.type(weight.value);
     format::Weights::Entry* entry = message.add_entries();
-    entry->set_name(RecipeName(plan.recipes, weight.value));
+    entry->set_name(weight.sources.empty() ? "literal" : absl::StrJoin(weight.sources, ", "));
     entry->set_dtype(Name(type.dtype));
     for (const Dim& size : type.shape) entry->add_shape(size.value());
     entry->set_offset(weight.offset);

@@ -52,6 +52,20 @@ const Constant& Attributes::GetConstant(std::string_view key) const {
   return Get<Constant>(*this, key);
 }
 
+const Graph& Attributes::GetBody(std::string_view key) const {
+  return Get<Subgraph>(*this, key).graph();
+}
+
+void Attributes::CollectSymbols(std::set<std::string>& names) const {
+  for (const Entry& entry : entries_) {
+    if (const Shape* dims = std::get_if<Shape>(&entry.second)) {
+      for (const Dim& dim : *dims) dim.CollectSymbols(names);
+    } else if (const Subgraph* body = std::get_if<Subgraph>(&entry.second)) {
+      names.insert(body->symbols().begin(), body->symbols().end());
+    }
+  }
+}
+
 Attributes Attributes::Substitute(const DimValues& values) const {
   Attributes result = *this;
   for (Entry& entry : result.entries_) {

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,11 +17,40 @@
 
 namespace thimble {
 
+class Graph;
+
+// The graph of a branch or a loop. It sees the symbols of the graph around it, and none of its
+// values. Copies share it, and only they are equal.
+class Subgraph {
+ public:
+  explicit Subgraph(Graph graph);
+
+  const Graph& graph() const;
+  // The symbols that it mentions, at any depth, and does not set itself.
+  const std::set<std::string>& symbols() const;
+
+  friend bool operator==(const Subgraph&, const Subgraph&) = default;
+
+ private:
+  struct Contents;
+  std::shared_ptr<const Contents> contents_;
+};
+
 // A flag is an int64_t, and a choice among words is a string.
-using Attribute = std::variant<int64_t, double, std::string, Ints, Shape, ScalarProgram, Constant>;
+using Attribute =
+    std::variant<int64_t, double, std::string, Ints, Shape, ScalarProgram, Constant, Subgraph>;
 
 // In the order of Attribute's alternatives.
-enum class AttributeKind : uint8_t { kInt, kFloat, kString, kInts, kDims, kProgram, kConstant };
+enum class AttributeKind : uint8_t {
+  kInt,
+  kFloat,
+  kString,
+  kInts,
+  kDims,
+  kProgram,
+  kConstant,
+  kBody,
+};
 
 inline AttributeKind KindOf(const Attribute& value) {
   return static_cast<AttributeKind>(value.index());
@@ -47,11 +78,13 @@ class Attributes {
   const Shape& GetDims(std::string_view key) const;
   const ScalarProgram& GetProgram(std::string_view key) const;
   const Constant& GetConstant(std::string_view key) const;
+  const Graph& GetBody(std::string_view key) const;
   // False if absent.
   bool GetFlag(std::string_view key) const { return Has(key) && GetInt(key) != 0; }
 
-  // A copy with the symbols that `values` names replaced.
+  // A copy with the symbols that `values` names replaced, though not inside a body.
   Attributes Substitute(const DimValues& values) const;
+  void CollectSymbols(std::set<std::string>& names) const;
 
   auto begin() const { return entries_.begin(); }
   auto end() const { return entries_.end(); }

@@ -133,6 +133,38 @@ struct DimAlgebra {
     return sum;
   }
 
+  static Interval Range(const Dim& dim, const DimValues& least, const DimValues& most) {
+    Interval sum = {dim.offset_, dim.offset_};
+    if (dim.is_static()) return sum;
+    for (const Term& term : *dim.terms_) {
+      Interval product = {term.coefficient, term.coefficient};
+      for (const AtomPtr& factor : term.factors) product = product * Range(*factor, least, most);
+      sum = sum + product;
+    }
+    return sum;
+  }
+
+  static Interval Range(const Atom& atom, const DimValues& least, const DimValues& most) {
+    if (atom.kind == Atom::kSymbol) {
+      const auto low = least.find(atom.name);
+      const auto high = most.find(atom.name);
+      return {low != least.end() ? low->second : atom.range.low,
+              high != most.end() ? high->second : atom.range.high};
+    }
+    const Interval a = Range(atom.a, least, most);
+    const Interval b = Range(atom.b, least, most);
+    if (atom.kind == Atom::kMin) return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    if (atom.kind == Atom::kMax) return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    if (a.low == kLowest || a.high == kHighest) return atom.range;
+    if (b.low <= 0 && b.high >= 0) {
+      const int64_t magnitude = std::max(a.high, -a.low);
+      return {a.low >= 0 && b.low == 0 ? 0 : -magnitude, b.low == b.high ? 0 : magnitude};
+    }
+    const auto [low, high] = std::minmax({Quotient(a.low, b.low), Quotient(a.low, b.high),
+                                          Quotient(a.high, b.low), Quotient(a.high, b.high)});
+    return {low, high};
+  }
+
   // Beyond intervals, this uses min(a, b) <= a and max(a, b) >= a, `depth` times at most.
   static bool NeverNegative(const Dim& dim, int depth) {
     if (Range(dim).low >= 0) return true;
@@ -217,13 +249,26 @@ struct DimAlgebra {
         {std::max(a.lower_bound(), b.lower_bound()), std::max(a.upper_bound(), b.upper_bound())});
   }
 
-  static Dim Substitute(const Atom& atom, const DimValues& values) {
+  template <typename Values>
+  static Dim Substitute(const Dim& dim, const Values& values) {
+    if (dim.is_static()) return dim;
+    Dim sum = dim.offset_;
+    for (const Term& term : *dim.terms_) {
+      Dim product = term.coefficient;
+      for (const auto& atom : term.factors) product = product * Substitute(*atom, values);
+      sum = sum + product;
+    }
+    return sum;
+  }
+
+  template <typename Values>
+  static Dim Substitute(const Atom& atom, const Values& values) {
     if (atom.kind == Atom::kSymbol) {
       const auto found = values.find(atom.name);
       return found == values.end() ? Of(atom) : Dim(found->second);
     }
-    const Dim a = atom.a.Substitute(values);
-    const Dim b = atom.b.Substitute(values);
+    const Dim a = Substitute(atom.a, values);
+    const Dim b = Substitute(atom.b, values);
     if (atom.kind == Atom::kFloorDiv) return FloorDiv(a, b);
     return atom.kind == Atom::kMin ? Min(a, b) : Max(a, b);
   }
@@ -261,15 +306,15 @@ void Dim::CollectSymbols(std::set<std::string>& names) const {
 int64_t Dim::lower_bound() const { return DimAlgebra::Range(*this).low; }
 int64_t Dim::upper_bound() const { return DimAlgebra::Range(*this).high; }
 
-Dim Dim::Substitute(const DimValues& values) const {
-  if (is_static()) return *this;
-  Dim sum = offset_;
-  for (const Term& term : *terms_) {
-    Dim product = term.coefficient;
-    for (const auto& atom : term.factors) product = product * DimAlgebra::Substitute(*atom, values);
-    sum = sum + product;
-  }
-  return sum;
+std::pair<int64_t, int64_t> Dim::BoundsWithin(const DimValues& least, const DimValues& most) const {
+  const auto [low, high] = DimAlgebra::Range(*this, least, most);
+  return {low, high};
+}
+
+Dim Dim::Substitute(const DimValues& values) const { return DimAlgebra::Substitute(*this, values); }
+
+Dim Dim::Replace(const std::map<std::string, Dim, std::less<>>& expressions) const {
+  return DimAlgebra::Substitute(*this, expressions);
 }
 
 std::string Dim::ToString() const {

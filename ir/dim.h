@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -43,9 +44,13 @@ class Dim {
   // Bounds that hold for every value of the symbols. They need not be tight.
   int64_t lower_bound() const;
   int64_t upper_bound() const;
+  // Both, where the symbols that `least` and `most` name lie between those values.
+  std::pair<int64_t, int64_t> BoundsWithin(const DimValues& least, const DimValues& most) const;
 
   // Replaces the symbols that `values` names. With all of them named, the result is static.
   Dim Substitute(const DimValues& values) const;
+  // The same with expressions, all at once.
+  Dim Replace(const std::map<std::string, Dim, std::less<>>& expressions) const;
 
   // Such as `2*batch*seq + min(seq, 512) - 1`. A name that is no identifier stands in quotes.
   std::string ToString() const;

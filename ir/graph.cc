@@ -2,21 +2,24 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <queue>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "ir/control.h"
 #include "ir/op_types.h"
 #include "ir/status.h"
 
 namespace thimble {
 namespace {
 
-bool HasSymbols(const Attributes& attributes) {
-  return std::ranges::any_of(attributes, [](const Attributes::Entry& entry) {
-    const Shape* dims = std::get_if<Shape>(&entry.second);
-    return dims != nullptr && !IsStatic(*dims);
-  });
+bool CanBeConstant(const Node& node) {
+  return !IsControl(node.op) && !node.attributes.GetFlag("deferred") &&
+         std::ranges::all_of(node.attributes, [](const Attributes::Entry& entry) {
+           const Shape* dims = std::get_if<Shape>(&entry.second);
+           return dims == nullptr || IsStatic(*dims);
+         });
 }
 
 // The work for one element of the result, without an epilogue.
@@ -79,6 +82,23 @@ Dim FlopsWithoutEpilogue(const Graph& graph, const Node& node) {
 
 }  // namespace
 
+struct Subgraph::Contents {
+  Graph graph;
+  std::set<std::string> symbols;
+};
+
+Subgraph::Subgraph(Graph graph) {
+  std::set<std::string> symbols;
+  for (const Port& input : graph.inputs()) symbols.merge(SymbolsOf(graph.shape(input.value)));
+  for (const Node& node : graph.nodes()) node.attributes.CollectSymbols(symbols);
+  for (const Requirement& r : graph.requirements) symbols.merge(SymbolsOf({r.a, r.b}));
+  for (const auto& [symbol, binder] : graph.binders()) symbols.erase(symbol);
+  contents_ = std::make_shared<Contents>(Contents{std::move(graph), std::move(symbols)});
+}
+
+const Graph& Subgraph::graph() const { return contents_->graph; }
+const std::set<std::string>& Subgraph::symbols() const { return contents_->symbols; }
+
 ValueId Graph::AddInput(std::string name, TensorType type) {
   const auto id = static_cast<ValueId>(values_.size());
   values_.push_back({.type = std::move(type), .names = {{name}}});
@@ -88,7 +108,7 @@ ValueId Graph::AddInput(std::string name, TensorType type) {
 
 absl::StatusOr<ValueId> Graph::AddNode(Node node) {
   std::vector<TensorType> types;
-  bool is_constant = !HasSymbols(node.attributes);
+  bool is_constant = CanBeConstant(node);
   for (const ValueId input : node.inputs) {
     if (Index(input) >= values_.size())
       return Invalid(Name(node.op), ": an input is not in the graph");
@@ -99,14 +119,14 @@ absl::StatusOr<ValueId> Graph::AddNode(Node node) {
   const auto id = static_cast<ValueId>(values_.size());
   values_.push_back({std::move(result), static_cast<NodeId>(nodes_.size()), is_constant});
   node.outputs = {id};
-  nodes_.push_back(std::move(node));
+  NoteBinder(nodes_.emplace_back(std::move(node)));
   return id;
 }
 
 void Graph::CopyNode(const Graph& source, const Node& node, std::vector<ValueId>& mapped) {
   const auto id = static_cast<NodeId>(nodes_.size());
   Node& copy = nodes_.emplace_back(node);
-  bool is_constant = !HasSymbols(node.attributes);
+  bool is_constant = CanBeConstant(node);
   for (ValueId& input : copy.inputs) {
     input = mapped[Index(input)];
     is_constant = is_constant && value(input).is_constant;
@@ -117,6 +137,42 @@ void Graph::CopyNode(const Graph& source, const Node& node, std::vector<ValueId>
     output = mapped[Index(output)] = static_cast<ValueId>(values_.size());
     values_.push_back({original.type, id, is_constant, original.names});
   }
+  NoteBinder(copy);
+}
+
+void Graph::NoteBinder(const Node& node) {
+  if (!IsControl(node.op) || node.op == Op::kResult) return;
+  for (const Dim& symbol : node.attributes.GetDims("symbols")) {
+    binders_.emplace(*symbol.symbol(), node.output());
+  }
+}
+
+std::vector<ValueId> Graph::BindersOf(const Node& node) const {
+  if (binders_.empty()) return {};
+  std::set<std::string> symbols;
+  node.attributes.CollectSymbols(symbols);
+  std::vector<ValueId> found;
+  for (const std::string& symbol : symbols) {
+    const auto binder = binders_.find(symbol);
+    if (binder != binders_.end() && binder->second != node.output()) {
+      found.push_back(binder->second);
+    }
+  }
+  return found;
+}
+
+std::vector<ValueId> Graph::Roots() const {
+  std::vector<ValueId> roots;
+  roots.reserve(outputs.size());
+  for (const Port& output : outputs) roots.push_back(output.value);
+  for (const Requirement& requirement : requirements) {
+    for (const std::string& symbol : SymbolsOf({requirement.a, requirement.b})) {
+      if (const auto binder = binders_.find(symbol); binder != binders_.end()) {
+        roots.push_back(binder->second);
+      }
+    }
+  }
+  return roots;
 }
 
 const Node* Graph::producer(ValueId id) const {
@@ -125,7 +181,10 @@ const Node* Graph::producer(ValueId id) const {
 }
 
 Signature Graph::signature() const {
-  Signature signature = {.requirements = requirements, .state = state};
+  Signature signature = {.state = state};
+  std::ranges::copy_if(requirements, std::back_inserter(signature.requirements),
+                       [&](const Requirement& r) { return LastBinder(*this, r) == kNoValue; });
+  for (const auto& [symbol, binder] : binders_) signature.run_symbols.push_back(symbol);
   for (const Port& port : inputs_) signature.inputs.push_back({port.name, type(port.value)});
   for (const Port& port : outputs) signature.outputs.push_back({port.name, type(port.value)});
   return signature;
@@ -150,7 +209,8 @@ std::vector<NodeId> Ancestors(const Graph& graph, absl::Span<const ValueId> root
   while (!pending.empty()) {
     const NodeId id = pending.back();
     pending.pop_back();
-    for (const auto* edges : {&graph.node(id).inputs, &graph.node(id).after}) {
+    const std::vector<ValueId> binders = graph.BindersOf(graph.node(id));
+    for (const auto* edges : {&graph.node(id).inputs, &graph.node(id).after, &binders}) {
       for (const ValueId value : *edges) {
         const NodeId producer = reach(value);
         if (producer == kNoNode) continue;

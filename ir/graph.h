@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -82,6 +84,12 @@ class Graph {
   const Shape& shape(ValueId id) const { return type(id).shape; }
   // Null for an input of the graph.
   const Node* producer(ValueId id) const;
+  // For each symbol that a bind, if or while of this graph sets, the value of that node.
+  const std::map<std::string, ValueId, std::less<>>& binders() const { return binders_; }
+  // Those of them that `node` must follow, because it mentions their symbols.
+  std::vector<ValueId> BindersOf(const Node& node) const;
+  // What a run must compute: the outputs, and the binders of the requirements' symbols.
+  std::vector<ValueId> Roots() const;
 
   const std::vector<Port>& inputs() const { return inputs_; }
   Signature signature() const;
@@ -89,12 +97,16 @@ class Graph {
   // One value may be several outputs, and an input or a constant may be one.
   std::vector<Port> outputs;
   std::vector<StateLink> state;
-  // What the symbols must satisfy for the graph to mean what its source meant.
+  // What the symbols must satisfy for the graph to mean what its source meant. Each is checked as
+  // soon as its symbols have values.
   std::vector<Requirement> requirements;
   // The weights whose values shaped the graph, and which therefore cannot be swapped for others.
   std::set<std::string> weights_read;
 
  private:
+  void NoteBinder(const Node& node);
+
+  std::map<std::string, ValueId, std::less<>> binders_;
   std::deque<Node> nodes_;
   std::deque<Value> values_;
   std::vector<Port> inputs_;

@@ -24,17 +24,20 @@ const std::vector<OpInfo>& Table() {
   constexpr AttributeSpec kHigh = {"high", kDims};
   constexpr AttributeSpec kChannelsLast = {"channels_last", kInt, true};
   constexpr AttributeSpec kEpilogue = {"epilogue", kProgram, true};
+  constexpr AttributeSpec kBlock = {"block", kInt, true};
   constexpr AttributeSpec kGroups = {"groups", kInt};
   constexpr AttributeSpec kEpsilon = {"epsilon", kFloat};
   constexpr AttributeSpec kCenter = {"center", kInt, true};
   constexpr AttributeSpec kScale = {"scale", kFloat};
   constexpr AttributeSpec kZeroNans = {"zero_nans", kInt, true};
   constexpr AttributeSpec kHideAtMost = {"hide_at_most", kFloat, true};
+  constexpr AttributeSpec kSymbols = {"symbols", kDims};
+  constexpr AttributeSpec kShapes = {"shapes", kDims};
   static const absl::NoDestructor<std::vector<OpInfo>> table({
       {"constant", 0, 0, {{"value", kConstant}}, InferConstant},
       {"dims", 0, 0, {{"values", kDims}}, InferDims},
       {"iota", 0, 0, {{"size", kDims}}, InferIota},
-      {"map", 1, kMaxScalarInputs, {{"program", kProgram}}, InferMap},
+      {"map", 1, kMaxScalarInputs, {{"program", kProgram}, {"deferred", kInt, true}}, InferMap},
       {"reshape", 1, 1, {{"shape", kDims}}, InferReshape},
       {"transpose", 1, 1, {{"perm", kInts}}, InferTranspose},
       {"broadcast", 1, 1, {{"shape", kDims}}, InferBroadcast},
@@ -48,14 +51,27 @@ const std::vector<OpInfo>& Table() {
       {"reduce", 1, 1, {kKind, {"axes", kInts}}, InferReduce},
       {"scan", 1, 1, {kKind, kAxis}, InferScan},
       {"sort", 1, 1, {kAxis, {"descending", kInt, true}}, InferSort},
-      {"matmul", 2, 2, {kEpilogue}, InferMatMul},
+      {"matmul", 2, 4, {kBlock, kEpilogue}, InferMatMul},
       {"all_reduce", 1, 1, {}, InferAllReduce},
       {"swap_out", 1, 1, {}, InferSwap},
       {"swap_in", 1, 1, {}, InferSwap},
+      {"bind", 1, 1, {kSymbols}, InferBind},
+      {"if", 1, kMany, {kSymbols, kShapes, {"then", kBody}, {"else", kBody}}, InferIf},
+      {"while",
+       0,
+       kMany,
+       {kSymbols,
+        kShapes,
+        {"carried", kInt},
+        {"trips", kDims, true},
+        {"conditional", kInt, true},
+        {"body", kBody}},
+       InferWhile},
+      {"result", 1, 1, {{"index", kInt}, {"type", kString}, {"shape", kDims}}, InferResult},
       {"conv",
        2,
-       2,
-       {kStrides, kDilations, kLow, kHigh, kGroups, kChannelsLast, kEpilogue},
+       4,
+       {kStrides, kDilations, kLow, kHigh, kGroups, kChannelsLast, kBlock, kEpilogue},
        InferConv},
       {"pool",
        1,

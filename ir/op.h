@@ -19,6 +19,14 @@ namespace thimble {
 // An `epilogue` is a scalar program applied to each element of the op's result, which is its input
 // 0. Its other inputs are further inputs of the node, after the op's own, and broadcast to the
 // result. It keeps the result's type.
+//
+// With `block`, a matmul or a conv has *narrow weights*: its second input w is of f16, bf16, or an
+// integer type of at most 8 bits, and two more follow it, `scales` and `zeros`. The product is with
+// (w - zeros) * scales, and has the type of `scales`; `zeros` has that of w. Both have a column for
+// each of the result's columns or channels. For a matmul, whose w is then a matrix, they have a row
+// for each `block` rows of w, or part of one; for a conv they have one row. The first input and
+// `scales` are f32. Or else a matmul has an i16 first input, an i8 or u8 w and one row of f32 or
+// i32 `scales`: then the products with w - zeros are summed in i32, and the sums are scaled.
 enum class Op : uint8_t {
   // () {value}
   kConstant,
@@ -26,7 +34,8 @@ enum class Op : uint8_t {
   kDims,
   // () {size}: the i64 vector 0, 1, ..., size[0] - 1.
   kIota,
-  // (operands...) {program}: the program on each element. The operands broadcast to the result.
+  // (operands...) {program, deferred?}: the program on each element. The operands broadcast to the
+  // result. With `deferred` that is never a constant, so weights are widened at each run.
   kMap,
 
   // (x) {shape}: the same elements in the same row-major order.
@@ -64,8 +73,8 @@ enum class Op : uint8_t {
   kScan,
   // (x) {axis, descending?}: the i64 positions that sort x stably, with NaN as the largest value.
   kSort,
-  // (a, b) {epilogue?}: [batch..., M, K] times [K, N], or times [batch..., K, N] of the same rank,
-  // where a batch size of 1 on either side repeats.
+  // (a, b) {block?, epilogue?}: [batch..., M, K] times [K, N], or times [batch..., K, N] of the
+  // same rank, where a batch size of 1 on either side repeats.
   kMatMul,
   // (x): the sum of x over all processes that run the plan together. Alone, it is x.
   kAllReduce,
@@ -74,11 +83,34 @@ enum class Op : uint8_t {
   // (x): the result of a swap_out, back where kernels can read it.
   kSwapIn,
 
+  // These three give their `symbols` values during the run. No other node or input has the same
+  // ones, and a node that mentions one depends on them as it does on its inputs.
+
+  // (x) {symbols}: the i64 scalar x, which becomes the value of the one symbol. It is an error if
+  // no symbol can have that value.
+  kBind,
+  // (condition, operands...) {then, else, symbols, shapes}: runs one of the two bodies on the
+  // operands, as the bool scalar says, and gives that as an i64. Its *results* are the outputs of
+  // the body, and `shapes` lists their sizes in a row. Where both bodies do not give the same size,
+  // one of `symbols` stands there and takes it.
+  kIf,
+  // (operands...) {body, symbols, shapes, carried, trips?, conditional?}: runs the body on the
+  // operands up to `trips` times and, if `conditional`, while operand 0, a bool scalar, is true.
+  // The
+  // first symbol counts the finished trips, and is also the i64 that the op gives. The body's first
+  // `carried` outputs replace as many operands, whose last values are the first results. Each
+  // further result is an output of every trip, stacked along a new first axis. The other symbols
+  // stand in `shapes` for sizes of carried values that change, as they do in the body's inputs, and
+  // for sizes of stacked outputs that only the body knows, which are 0 after no trip.
+  kWhile,
+  // (x) {index, type, shape}: a result of the if or while that gave x.
+  kResult,
+
   // The composites, on floats. Decompose() defines each by the primitives above.
 
-  // (x, w) {strides, dilations, low, high, groups, channels_last?, epilogue?}: cross-correlation of
-  // x, padded with zeros, and w [M, C / groups, window...]. x is [N, C, spatial...], or with
-  // `channels_last` [N, spatial..., C]; the result is laid out alike.
+  // (x, w) {strides, dilations, low, high, groups, channels_last?, block?, epilogue?}:
+  // cross-correlation of x, padded with zeros, and w [M, C / groups, window...]. x is
+  // [N, C, spatial...], or with `channels_last` [N, spatial..., C]; the result is laid out alike.
   kConv,
   // (x) {kind, window, strides, dilations, low, high, channels_last?, epilogue?}: the max or sum of
   // each window of x, padded with -infinity or 0, laid out as for conv.
@@ -138,12 +170,14 @@ inline std::string_view Name(Op op) { return Info(op).name; }
 std::optional<Op> ParseOp(std::string_view name);
 
 constexpr bool IsComposite(Op op) { return op >= Op::kConv; }
+constexpr bool IsControl(Op op) { return op >= Op::kBind && op <= Op::kResult; }
 // Whether a plan reads the result of `op` through strides, with no step and no memory of its own.
 constexpr bool IsView(Op op) {
   return op == Op::kReshape || op == Op::kTranspose || op == Op::kBroadcast || op == Op::kSlice ||
          op == Op::kUnfold;
 }
 bool TakesEpilogue(Op op);
+inline bool HasNarrowWeights(const Attributes& attributes) { return attributes.Has("block"); }
 // How many of a node's last inputs belong to its epilogue.
 int EpilogueOperandCount(const Attributes& attributes);
 

@@ -14,6 +14,9 @@ TypeRule InferConstant, InferDims, InferIota, InferMap, InferReshape, InferTrans
     InferScatter, InferReduce, InferScan, InferSort, InferMatMul, InferConv, InferPool,
     InferRowwise, InferAttention, InferAllReduce, InferSwap, InferMapReduce;
 
+// control.cc
+TypeRule InferBind, InferIf, InferWhile, InferResult;
+
 // gradient_types.cc
 TypeRule InferConvInputGrad, InferConvFilterGrad, InferPoolGrad, InferNormGrad, InferAttentionGrad;
 

@@ -17,7 +17,7 @@ namespace thimble {
 struct Buffer {
   enum class Kind : uint8_t {
     // The caller's memory, for Signature::inputs[index]. Steps write to it only if it is state, and
-    // then it also holds the linked output, which has no buffer of its own.
+    // then it also holds the linked output, unless that has a buffer of its own.
     kInput,
     kOutput,     // Holds Signature::outputs[index], densely, once the run is over.
     kWeight,     // Plan::weights[index].
@@ -60,6 +60,27 @@ inline constexpr std::string_view kWaitKernel = "wait";
 // A gather along axis 0 of a slow, dense weight by one dense index, which reads just those rows.
 inline constexpr std::string_view kGatherRowsKernel = "gather_rows";
 
+// These steer the run, and the executor does them itself. The result of each is empty. An `if` or a
+// `while` and the steps up to its `end` form a block, and blocks nest. The `end`, like the step
+// that opens the block, has an empty view of each buffer that is used both inside and outside it,
+// so that a lifetime from first use to last is right, however often the block runs.
+//
+// A buffer keeps its contents when a symbol changes its size.
+
+// (x?) {symbols, values?}: sets the symbols to `values`, which mention none of them, or else the
+// one symbol to the i64 scalar x.
+inline constexpr std::string_view kBindKernel = "bind";
+// () {sizes, source}: ends the run with an error unless the two sizes are equal.
+inline constexpr std::string_view kRequireKernel = "require";
+// (condition, ...): runs the steps up to its `else` if the bool scalar is true, and otherwise the
+// rest of the block.
+inline constexpr std::string_view kIfKernel = "if";
+inline constexpr std::string_view kElseKernel = "else";
+// (condition?, ...) {symbols, trips?, conditional?}: repeats its block up to `trips` times and, if
+// `conditional`, while the bool scalar is true. The one symbol counts the finished trips.
+inline constexpr std::string_view kWhileKernel = "while";
+inline constexpr std::string_view kEndKernel = "end";
+
 // One call of a kernel.
 struct Step {
   std::string kernel;
@@ -69,7 +90,15 @@ struct Step {
   std::vector<Origin> origins;
   Role role = Role::kForward;
   Dim flops;
+
+  // Such a step computes nothing, and needs no scratch.
+  bool is_transfer_or_wait() const { return kernel == kTransferKernel || kernel == kWaitKernel; }
 };
+
+inline bool IsControl(const Step& step) {
+  return step.kernel == kBindKernel || step.kernel == kRequireKernel || step.kernel == kIfKernel ||
+         step.kernel == kElseKernel || step.kernel == kWhileKernel || step.kernel == kEndKernel;
+}
 
 // A constant as a kernel wants it.
 struct PlanWeight {
@@ -77,6 +106,8 @@ struct PlanWeight {
   Packing packing;
   int64_t offset = 0;  // In the block of all packed weights; a multiple of 64.
   int64_t bytes = 0;
+  // The weights of the model that it is computed from, for people. None for a literal.
+  std::vector<std::string> sources;
 };
 
 // A place in the arena.

@@ -28,6 +28,12 @@ int64_t ElementCount(absl::Span<const int64_t> shape) {
 
 bool IsStatic(absl::Span<const Dim> shape) { return std::ranges::all_of(shape, &Dim::is_static); }
 
+std::set<std::string> SymbolsOf(absl::Span<const Dim> sizes) {
+  std::set<std::string> symbols;
+  for (const Dim& size : sizes) size.CollectSymbols(symbols);
+  return symbols;
+}
+
 Shape ToShape(absl::Span<const int64_t> sizes) { return {sizes.begin(), sizes.end()}; }
 
 std::optional<Ints> ToInts(absl::Span<const Dim> shape) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -44,6 +45,7 @@ Dim ElementCount(absl::Span<const Dim> shape);
 int64_t ElementCount(absl::Span<const int64_t> shape);
 
 bool IsStatic(absl::Span<const Dim> shape);
+std::set<std::string> SymbolsOf(absl::Span<const Dim> sizes);
 Shape ToShape(absl::Span<const int64_t> sizes);
 // The sizes, or nothing if one is symbolic.
 std::optional<Ints> ToInts(absl::Span<const Dim> shape);

@@ -31,6 +31,8 @@ size_t HashAttribute(const Constant& constant) {
                                                       value.byte_size()));
 }
 
+size_t HashAttribute(const Subgraph& body) { return absl::HashOf(&body.graph()); }
+
 struct HashNode {
   size_t operator()(const Node* node) const {
     size_t hash = absl::HashOf(node->op, node->inputs);

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "ir/control.h"
 #include "ir/eval/evaluator.h"
 #include "ir/status.h"
 #include "passes/provenance.h"
@@ -39,6 +40,7 @@ absl::StatusOr<bool> Editor::Run(std::initializer_list<Rule> rules, Reach reach)
     const NodeId id = worklist_.back();
     worklist_.pop_back();
     states_[Index(id)].queued = false;
+    if (IsControl(graph().node(id).op)) continue;
     if (reach == Reach::kUnpinned && IsPinned(graph().node(id))) continue;
     for (const Rule rule : rules) {
       if (states_[Index(id)].dead) break;
@@ -62,7 +64,9 @@ absl::Span<const NodeId> Editor::Users(ValueId x) {
 
 const Node* Editor::Producer(ValueId x) const {
   const Node* node = graph().producer(x);
-  if (node == nullptr || IsPinned(*node) || node->attributes.Has("epilogue")) return nullptr;
+  if (node == nullptr || IsPinned(*node) || node->attributes.Has("epilogue") ||
+      HasNarrowWeights(node->attributes))
+    return nullptr;
   return node->role == current_role_ || IsConstant(x) ? node : nullptr;
 }
 
@@ -138,6 +142,8 @@ std::vector<NodeId> Editor::Adopt() {
       }
     }
     for (const ValueId x : node.after) uses_[Index(x)].awaited = true;
+    // Any node may come to mention its symbols, so only Compact can tell that it is unused.
+    if (IsControl(node.op) && node.op != Op::kResult) ++uses_[Index(node.output())].count;
   }
   return added;
 }
@@ -191,15 +197,18 @@ void Editor::Enqueue(NodeId id) {
 }
 
 void Editor::Compact() {
-  if (std::ranges::none_of(states_, &State::dead)) return;
-  std::vector<ValueId> roots;
+  const bool has_dead = std::ranges::any_of(states_, &State::dead);
+  if (!has_dead && !HasControl(graph())) return;
   for (Port& output : graph().outputs) {
     while (uses_[Index(output.value)].replacement != kNoValue) {
       output.value = uses_[Index(output.value)].replacement;
     }
-    roots.push_back(output.value);
   }
-  const std::vector<NodeId> order = Ancestors(graph(), roots);
+  const std::vector<NodeId> order = Ancestors(graph(), graph().Roots());
+  if (!has_dead) {
+    if (order.size() == graph().nodes().size()) return;
+    changed_ = true;
+  }
   for (const NodeId id : order) DropRepeatedOrigins(graph().node(id));
   graph() = Reorder(graph(), order);
 }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
+#include "ir/control.h"
 #include "ir/rules/verify.h"
 #include "ir/status.h"
 #include "passes/choose_layout.h"
@@ -14,6 +16,7 @@
 #include "passes/fuse_maps.h"
 #include "passes/hoist_slices.h"
 #include "passes/legalize.h"
+#include "passes/narrow_weights.h"
 #include "passes/recognize_attention.h"
 #include "passes/recognize_gelu.h"
 #include "passes/recognize_norm.h"
@@ -48,10 +51,26 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fold-batch-norm", "Move per-channel factors and offsets into weights and one bias",
      AnyTarget<FoldBatchNorm>},
     {"legalize", "Replace the composites and types that the target lacks", Legalize},
+    {"narrow-weights", "Keep weights of 16 bits or fewer in their own type", KeepWeightsNarrow},
     {"fuse-epilogues", "Move maps into the matmul, conv, pool or norm before them", FuseEpilogues},
     {"fuse-maps", "Merge chains of maps", AnyTarget<FuseMaps>},
     {"schedule", "Order the nodes so that few bytes are live at once", AnyTarget<Schedule>},
 });
+
+// Passes see one graph, and take a branch or a loop for an op that they do not know.
+absl::Status RunWithBodies(const Pass& pass, Graph& graph, const Target& target) {
+  RETURN_IF_ERROR(pass.run(graph, target).status());
+  for (size_t i = 0; i < graph.nodes().size(); ++i) {
+    Node& node = graph.node(static_cast<NodeId>(i));
+    for (const std::string_view key : BodyKeys(node)) {
+      Graph body = node.attributes.GetBody(key);
+      RETURN_IF_ERROR(WithContext(RunWithBodies(pass, body, target), Describe(node.origins)));
+      graph.weights_read.merge(std::exchange(body.weights_read, {}));
+      node.attributes.Set(key, Subgraph(std::move(body)));
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<const Pass*> FindPass(std::string_view name) {
   const auto* found = std::ranges::find(kPasses, name, &Pass::name);
@@ -73,7 +92,7 @@ std::vector<std::string> DefaultPipeline() {
           // These need the transposes gone. A norm over channels is now over the last axis.
           "simplify-attention", "norm", "hoist-slices", "fold-batch-norm",
           // From here on, every node is one that the target can run.
-          "legalize", "unfuse", "simplify", "fold-constants", "cse",
+          "legalize", "unfuse", "simplify", "fold-constants", "narrow-weights", "cse",
           // Epilogues go first, as they save a whole trip through memory.
           "fuse-epilogues", "fuse-maps", "schedule"};
 }
@@ -87,7 +106,7 @@ absl::Status RunPasses(Graph& graph, const Target& target, absl::Span<const std:
   }
   for (const Pass* pass : passes) {
     const std::string context = absl::StrCat("pass '", pass->name, "'");
-    RETURN_IF_ERROR(WithContext(pass->run(graph, target).status(), context));
+    RETURN_IF_ERROR(WithContext(RunWithBodies(*pass, graph, target), context));
     if (options.verify_each) RETURN_IF_ERROR(WithContext(Verify(graph), "after " + context));
   }
   return WithContext(Verify(graph), "after the passes");

@@ -31,9 +31,7 @@ struct Task {
 class Scheduler {
  public:
   explicit Scheduler(const Graph& graph) : tasks_(graph.nodes().size()) {
-    std::vector<ValueId> results;
-    results.reserve(graph.outputs.size());
-    for (const Port& output : graph.outputs) results.push_back(output.value);
+    const std::vector<ValueId> results = graph.Roots();
     live_ = Ancestors(graph, results);
     for (const NodeId id : live_) AddTask(graph, id);
     for (const ValueId result : results) {
@@ -88,14 +86,15 @@ class Scheduler {
     const Node& node = graph.node(id);
     Task& added = task(id);
     added.is_step = !IsView(node.op) && !graph.value(node.output()).is_constant;
-    for (const auto* edges : {&node.inputs, &node.after}) {
+    const std::vector<ValueId> binders = graph.BindersOf(node);
+    for (const auto* edges : {&node.inputs, &node.after, &binders}) {
       for (const ValueId x : *edges) {
         const NodeId producer = graph.value(x).producer;
         if (producer == kNoNode) continue;
         added.needs.push_back(producer);
         added.depth = std::max(added.depth, task(producer).depth);
         const NodeId owner = task(producer).owner;
-        if (edges == &node.after || owner == kNoNode) continue;
+        if (edges != &node.inputs || owner == kNoNode) continue;
         if (!added.is_step) {
           added.owner = owner;
         } else if (task(owner).readers.empty() || task(owner).readers.back() != id) {

@@ -7,10 +7,12 @@ cc_library(
     srcs = [
         "attention.cc",
         "contractions.cc",
+        "control.cc",
         "elementwise.cc",
         "evaluator.cc",
         "indexing.cc",
         "movement.cc",
+        "narrow_weights.cc",
         "ops.h",
         "reductions.cc",
         "scalar.cc",

@@ -13,6 +13,9 @@ namespace {
 absl::StatusOr<Tensor> Dispatch(Op op, const eval::Call& call) {
   const absl::Span<const Tensor> in = call.inputs;
   const Attributes& attributes = call.attributes;
+  if (HasNarrowWeights(attributes)) {
+    return eval::WithNarrowWeights(call, op == Op::kConv ? eval::Conv : eval::MatMul);
+  }
   switch (op) {
       // clang-format off
     case Op::kConstant: return attributes.GetConstant("value").Load();
@@ -34,6 +37,8 @@ absl::StatusOr<Tensor> Dispatch(Op op, const eval::Call& call) {
     case Op::kSort: return eval::Sort(call);
     case Op::kMatMul: return eval::MatMul(call);
     case Op::kAllReduce: case Op::kSwapOut: case Op::kSwapIn: return in[0];
+    case Op::kBind: case Op::kIf: case Op::kWhile: case Op::kResult:
+      return Invalid("it runs only as part of a graph");
     case Op::kConv: return eval::Conv(call);
     case Op::kPool: return eval::Pool(call);
     case Op::kSoftmax: return eval::Softmax(call);
@@ -63,12 +68,15 @@ Schedule MakeSchedule(const Graph& graph, absl::Span<const ValueId> roots) {
   Schedule schedule;
   struct Visit {
     const Node* node;
+    std::vector<ValueId> binders;
     size_t next_input = 0;
   };
   std::vector<Visit> stack;
   const auto read = [&](ValueId value) {
     const Node* producer = graph.producer(value);
-    if (++schedule.reads[value] == 1 && producer != nullptr) stack.push_back({producer});
+    if (++schedule.reads[value] == 1 && producer != nullptr) {
+      stack.push_back({producer, graph.BindersOf(*producer)});
+    }
   };
   for (const ValueId root : roots) {
     read(root);
@@ -76,6 +84,10 @@ Schedule MakeSchedule(const Graph& graph, absl::Span<const ValueId> roots) {
       Visit& top = stack.back();
       if (top.next_input < top.node->inputs.size()) {
         read(top.node->inputs[top.next_input++]);
+      } else if (!top.binders.empty()) {
+        const ValueId binder = top.binders.back();
+        top.binders.pop_back();
+        read(binder);
       } else {
         schedule.nodes.push_back(top.node);
         stack.pop_back();
@@ -85,9 +97,22 @@ Schedule MakeSchedule(const Graph& graph, absl::Span<const ValueId> roots) {
   return schedule;
 }
 
-absl::StatusOr<std::vector<Tensor>> Run(const Graph& graph, absl::Span<const ValueId> roots,
-                                        absl::flat_hash_map<ValueId, Tensor> live,
-                                        const DimValues& dims) {
+// Checks those of `open` whose symbols all have values, and removes them.
+absl::Status Settle(std::vector<Requirement>& open, const DimValues& dims) {
+  absl::Status status;
+  std::erase_if(open, [&](const Requirement& requirement) {
+    if (!IsStatic({requirement.a.Substitute(dims), requirement.b.Substitute(dims)})) return false;
+    status.Update(CheckRequirements({requirement}, dims));
+    return true;
+  });
+  return status;
+}
+
+absl::StatusOr<std::vector<Tensor>> RunNodes(const Graph& graph, absl::Span<const ValueId> roots,
+                                             absl::flat_hash_map<ValueId, Tensor> live,
+                                             DimValues dims,
+                                             std::vector<Requirement> requirements = {}) {
+  RETURN_IF_ERROR(Settle(requirements, dims));
   Schedule schedule = MakeSchedule(graph, roots);
   const auto take = [&](absl::Span<const ValueId> values) {
     std::vector<Tensor> tensors;
@@ -98,9 +123,21 @@ absl::StatusOr<std::vector<Tensor>> Run(const Graph& graph, absl::Span<const Val
     }
     return tensors;
   };
+  absl::flat_hash_map<ValueId, std::vector<Tensor>> results;
+  const auto compute = [&](const Node& node) -> absl::StatusOr<Tensor> {
+    std::vector<Tensor> inputs = take(node.inputs);
+    if (!IsControl(node.op)) return EvaluateOp(node.op, node.attributes.Substitute(dims), inputs);
+    if (node.op == Op::kResult) return results[node.inputs[0]][node.attributes.GetInt("index")];
+    ASSIGN_OR_RETURN(eval::Results given, node.op == Op::kBind ? eval::Bind(node, inputs[0], dims)
+                                          : node.op == Op::kIf
+                                              ? eval::If(node, std::move(inputs), dims)
+                                              : eval::While(node, std::move(inputs), dims));
+    RETURN_IF_ERROR(Settle(requirements, dims));
+    results[node.output()] = std::move(given.tensors);
+    return Tensor::Of<int64_t>({}, {given.value});
+  };
   for (const Node* node : schedule.nodes) {
-    absl::StatusOr<Tensor> result =
-        EvaluateOp(node->op, node->attributes.Substitute(dims), take(node->inputs));
+    absl::StatusOr<Tensor> result = compute(*node);
     if (!result.ok()) return WithContext(result.status(), Describe(node->origins));
     live[node->output()] = *std::move(result);
   }
@@ -109,21 +146,27 @@ absl::StatusOr<std::vector<Tensor>> Run(const Graph& graph, absl::Span<const Val
 
 }  // namespace
 
+absl::StatusOr<std::vector<Tensor>> eval::RunBody(const Graph& body,
+                                                  absl::Span<const Tensor> inputs,
+                                                  const DimValues& dims) {
+  absl::flat_hash_map<ValueId, Tensor> given;
+  for (size_t i = 0; i < inputs.size(); ++i) given[body.inputs()[i].value] = inputs[i];
+  ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
+                   RunNodes(body, body.Roots(), std::move(given), dims, body.requirements));
+  outputs.resize(body.outputs.size());
+  return outputs;
+}
+
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Graph& graph, absl::Span<const Tensor> inputs) {
   ASSIGN_OR_RETURN(const DimValues dims, BindSymbols(graph.signature(), inputs));
-  absl::flat_hash_map<ValueId, Tensor> given;
-  for (size_t i = 0; i < inputs.size(); ++i) given[graph.inputs()[i].value] = inputs[i];
-  std::vector<ValueId> roots;
-  roots.reserve(graph.outputs.size());
-  for (const Port& output : graph.outputs) roots.push_back(output.value);
-  return Run(graph, roots, std::move(given), dims);
+  return eval::RunBody(graph, inputs, dims);
 }
 
 absl::StatusOr<Tensor> EvaluateConstant(const Graph& graph, ValueId value) {
   if (Index(value) >= graph.value_count() || !graph.value(value).is_constant) {
     return Invalid("expected a value that depends on no input and no symbolic size");
   }
-  ASSIGN_OR_RETURN(std::vector<Tensor> results, Run(graph, {value}, {}, {}));
+  ASSIGN_OR_RETURN(std::vector<Tensor> results, RunNodes(graph, {value}, {}, {}));
   return std::move(results[0]);
 }
 

@@ -1,9 +1,11 @@
 // One function for each op, and the steps that they share.
 #pragma once
 
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "ir/attributes.h"
+#include "ir/graph.h"
 #include "ir/tensor.h"
 
 namespace thimble::eval {
@@ -19,6 +21,21 @@ struct Call {
   // The attribute of that name, which holds sizes.
   Ints Sizes(std::string_view key) const { return Evaluate(attributes.GetDims(key), {}); }
 };
+
+// evaluator.cc
+// `dims` has the symbols of the graphs around the body.
+absl::StatusOr<std::vector<Tensor>> RunBody(const Graph& body, absl::Span<const Tensor> inputs,
+                                            const DimValues& dims);
+
+// control.cc
+// These add the node's symbols to `dims`.
+struct Results {
+  int64_t value = 0;  // Of the node itself.
+  std::vector<Tensor> tensors;
+};
+absl::StatusOr<Results> Bind(const Node& node, const Tensor& size, DimValues& dims);
+absl::StatusOr<Results> If(const Node& node, std::vector<Tensor> inputs, DimValues& dims);
+absl::StatusOr<Results> While(const Node& node, std::vector<Tensor> inputs, DimValues& dims);
 
 // elementwise.cc
 absl::StatusOr<Tensor> Iota(const Call& call);
@@ -55,6 +72,10 @@ void SoftmaxInPlace(absl::Span<double> row);
 absl::StatusOr<Tensor> MatMul(const Call& call);
 absl::StatusOr<Tensor> Conv(const Call& call);
 absl::StatusOr<Tensor> Pool(const Call& call);
+
+// narrow_weights.cc
+using Product = absl::StatusOr<Tensor> (*)(const Call&);
+absl::StatusOr<Tensor> WithNarrowWeights(const Call& call, Product product);
 
 // window_gradients.cc
 absl::StatusOr<Tensor> ConvInputGrad(const Call& call);

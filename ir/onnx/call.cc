@@ -8,16 +8,26 @@
 #include "ir/status.h"
 
 namespace thimble {
+namespace {
 
-OnnxCall::OnnxCall(Builder& builder, KnownValues& known, OnnxTensorStore& tensors,
-                   const OnnxNode& node, int64_t opset, std::vector<ValueId> inputs,
-                   TrainingNotes* training)
-    : b(builder),
-      known(known),
+std::vector<double> ElementsAsDoubles(const Tensor& tensor) {
+  std::vector<double> values(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.GetAsDouble(i);
+  return values;
+}
+
+}  // namespace
+
+OnnxCall::OnnxCall(RunTime& run, OnnxTensorStore& tensors, const OnnxNode& node, int64_t opset,
+                   std::vector<ValueId> inputs, TrainingNotes* training, GraphInliner inliner)
+    : b(run.b),
+      known(run.known),
+      run(run),
       opset(opset),
       training(training),
       tensors_(tensors),
       node_(node),
+      inliner_(inliner),
       inputs_(std::move(inputs)),
       outputs_(node.outputs.size(), kNoValue) {}
 
@@ -46,7 +56,7 @@ ValueId OnnxCall::ScalarIn(size_t input) {
 }
 
 absl::StatusOr<Shape> OnnxCall::DimsIn(size_t input) {
-  absl::StatusOr<Shape> dims = known.Dims(In(input));
+  absl::StatusOr<Shape> dims = run.Dims(In(input));
   if (!dims.ok()) return About(input, dims.status());
   return dims;
 }
@@ -59,15 +69,25 @@ absl::StatusOr<Ints> OnnxCall::IntsIn(size_t input) {
 absl::StatusOr<std::vector<double>> OnnxCall::FloatsIn(size_t input) {
   const absl::StatusOr<Tensor> tensor = known.Numbers(In(input));
   if (!tensor.ok()) return About(input, tensor.status());
-  std::vector<double> values(tensor->size());
-  for (int64_t i = 0; i < tensor->size(); ++i) values[i] = tensor->GetAsDouble(i);
-  return values;
+  return ElementsAsDoubles(*tensor);
 }
 
 absl::StatusOr<Dim> OnnxCall::DimIn(size_t input) {
   ScalarIn(input);
   ASSIGN_OR_RETURN(const Shape dims, DimsIn(input));
   return dims[0];
+}
+
+absl::StatusOr<int64_t> OnnxCall::IntIn(size_t input) {
+  ScalarIn(input);
+  ASSIGN_OR_RETURN(const Ints numbers, IntsIn(input));
+  return numbers[0];
+}
+
+absl::StatusOr<Dim> OnnxCall::KnownDimIn(size_t input) {
+  const absl::StatusOr<Shape> dims = known.Dims(ScalarIn(input));
+  if (!dims.ok()) return About(input, dims.status());
+  return dims->front();
 }
 
 absl::StatusOr<double> OnnxCall::FloatIn(size_t input) {
@@ -131,6 +151,16 @@ std::vector<double> OnnxCall::FloatList(std::string_view name) {
   return Attribute<std::vector<double>>(name, "a list of floats", std::nullopt);
 }
 
+absl::StatusOr<std::vector<double>> OnnxCall::Reals(std::string_view name) {
+  auto found = node_.attributes.find(name);
+  if (found == node_.attributes.end())
+    found = node_.attributes.find(absl::StrCat(name, "_as_tensor"));
+  if (found == node_.attributes.end()) return std::vector<double>();
+  if (const auto* list = std::get_if<std::vector<double>>(&found->second)) return *list;
+  ASSIGN_OR_RETURN(const Tensor tensor, TensorAttribute(found->first));
+  return ElementsAsDoubles(tensor);
+}
+
 std::vector<std::string> OnnxCall::StringList(std::string_view name) {
   return Attribute(name, "a list of strings", std::optional(std::vector<std::string>()));
 }
@@ -149,6 +179,26 @@ absl::StatusOr<DType> OnnxCall::Type(std::string_view name, std::optional<DType>
 
 absl::StatusOr<int64_t> OnnxCall::Axis(int rank, std::optional<int64_t> fallback) {
   return ResolveAxis(Int("axis", fallback), rank);
+}
+
+absl::StatusOr<const OnnxGraph*> OnnxCall::Body(std::string_view name) {
+  const auto graph = Attribute<std::shared_ptr<const OnnxGraph>>(name, "a graph", std::nullopt);
+  RETURN_IF_ERROR(b.status());
+  return graph.get();
+}
+
+absl::StatusOr<ValueList> OnnxCall::Inline(std::string_view name, const ValueList& arguments) {
+  ASSIGN_OR_RETURN(const OnnxGraph* graph, Body(name));
+  if (graph->inputs.size() != arguments.size()) {
+    return Invalid("the graph '", name, "' must have ", arguments.size(), " inputs");
+  }
+  return inliner_(*graph, arguments);
+}
+
+absl::StatusOr<ValueId> OnnxCall::SetAll(const absl::StatusOr<ValueList>& values) {
+  RETURN_IF_ERROR(values.status());
+  for (size_t i = 0; i < values->size(); ++i) Set(i, (*values)[i]);
+  return outputs_[0];
 }
 
 void OnnxCall::Set(size_t output, ValueId value) {

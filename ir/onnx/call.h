@@ -13,21 +13,27 @@
 #include "ir/builder.h"
 #include "ir/onnx/known_values.h"
 #include "ir/onnx/model.h"
+#include "ir/onnx/run_time.h"
 #include "ir/onnx/tensor_store.h"
 #include "ir/onnx/training_notes.h"
 
 namespace thimble {
+
+// Adds the nodes of a graph that sees the names around the call, and gives its outputs.
+using GraphInliner =
+    absl::FunctionRef<absl::StatusOr<ValueList>(const OnnxGraph&, const ValueList& inputs)>;
 
 // What cannot lead a lowering out of bounds fails through the builder's sticky error and returns a
 // default. What a lowering may index with comes as a StatusOr.
 class OnnxCall {
  public:
   // `node` holds no references to attributes, and `inputs` has kNoValue for those left out.
-  OnnxCall(Builder& builder, KnownValues& known, OnnxTensorStore& tensors, const OnnxNode& node,
-           int64_t opset, std::vector<ValueId> inputs, TrainingNotes* training);
+  OnnxCall(RunTime& run, OnnxTensorStore& tensors, const OnnxNode& node, int64_t opset,
+           std::vector<ValueId> inputs, TrainingNotes* training, GraphInliner inliner);
 
   Builder& b;
   KnownValues& known;
+  RunTime& run;
   const int64_t opset;
   TrainingNotes* const training;  // Null unless the model is imported for training.
 
@@ -39,11 +45,14 @@ class OnnxCall {
   // An input that holds one element, with rank 0.
   ValueId ScalarIn(size_t input);
 
-  // The elements of an input that must be known at import, with symbols or without.
+  // The elements of an input, which must be known at import unless they may be symbols.
   absl::StatusOr<Shape> DimsIn(size_t input);
   absl::StatusOr<Ints> IntsIn(size_t input);
   absl::StatusOr<std::vector<double>> FloatsIn(size_t input);
   absl::StatusOr<Dim> DimIn(size_t input);
+  // It never leaves the number to the run.
+  absl::StatusOr<Dim> KnownDimIn(size_t input);
+  absl::StatusOr<int64_t> IntIn(size_t input);
   absl::StatusOr<double> FloatIn(size_t input);
   // For a list that later opsets take as an input. Empty if it is given in neither way.
   absl::StatusOr<Shape> DimsFrom(std::string_view attribute, size_t input);
@@ -59,6 +68,8 @@ class OnnxCall {
   std::string Word(std::string_view name, std::initializer_list<std::string_view> words);
   Ints IntList(std::string_view name, std::optional<Ints> fallback = std::nullopt);
   std::vector<double> FloatList(std::string_view name);
+  // A list of floats, or a tensor of this name or with `_as_tensor` after it. Empty if absent.
+  absl::StatusOr<std::vector<double>> Reals(std::string_view name);
   // Empty if absent.
   std::vector<std::string> StringList(std::string_view name);
   absl::StatusOr<Tensor> TensorAttribute(std::string_view name);
@@ -67,12 +78,18 @@ class OnnxCall {
   // The attribute `axis`, counted from the front.
   absl::StatusOr<int64_t> Axis(int rank, std::optional<int64_t> fallback = std::nullopt);
 
+  absl::StatusOr<const OnnxGraph*> Body(std::string_view name);
+  // Adds the nodes of that attribute's graph for these inputs, and gives its outputs.
+  absl::StatusOr<ValueList> Inline(std::string_view name, const ValueList& arguments);
+
   size_t output_count() const { return outputs_.size(); }
   bool Wants(size_t output) const {
     return output < outputs_.size() && !node_.outputs[output].empty();
   }
   // The first output is what the lowering returns. One that the node lacks is dropped.
   void Set(size_t output, ValueId value);
+  // Sets them all, and gives the first.
+  absl::StatusOr<ValueId> SetAll(const absl::StatusOr<ValueList>& values);
   const std::vector<ValueId>& outputs() const { return outputs_; }
 
   // For a lowering to return: has the node replaced by the function that the standard gives for it.
@@ -87,6 +104,7 @@ class OnnxCall {
 
   OnnxTensorStore& tensors_;
   const OnnxNode& node_;
+  GraphInliner inliner_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   bool uses_standard_function_ = false;

@@ -15,9 +15,7 @@ absl::StatusOr<Graph> Import(const std::shared_ptr<const ByteSource>& source,
   ASSIGN_OR_RETURN(const Graph graph, ImportModel(model, source, options, /*training=*/nullptr));
 
   // Most of the shape arithmetic is dead by now.
-  std::vector<ValueId> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const Port& output : graph.outputs) outputs.push_back(output.value);
+  std::vector<ValueId> outputs = graph.Roots();
   for (const Node& node : graph.nodes()) {
     if (options.keep_weights_read && node.op == Op::kConstant &&
         graph.weights_read.contains(node.attributes.GetConstant("value").name())) {
@@ -28,6 +26,10 @@ absl::StatusOr<Graph> Import(const std::shared_ptr<const ByteSource>& source,
 }
 
 }  // namespace
+
+std::string ElementName(std::string_view sequence, size_t index) {
+  return absl::StrCat(sequence, "[", index, "]");
+}
 
 absl::StatusOr<Graph> ImportOnnx(const std::shared_ptr<const ByteSource>& source,
                                  const ImportOptions& options) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -28,7 +29,16 @@ struct ImportOptions {
   TensorMap input_values;
   // Whether each weight of Graph::weights_read stays in the graph even if no node uses it.
   bool keep_weights_read = false;
+  // Whether to leave no branch, loop or size to the run: loops are unrolled, and the rest must be
+  // known.
+  bool straight_line = false;
+  // How many tensors each input holds that is a sequence or an optional. They are the graph's
+  // inputs, and need shapes. An optional that holds none is empty.
+  std::map<std::string, int64_t, std::less<>> input_counts;
 };
+
+// What stands for a tensor of a sequence, among the inputs or outputs of a graph: `name[index]`.
+std::string ElementName(std::string_view sequence, size_t index);
 
 // The graph's weights refer to `source` and to the files of external data, which are looked for
 // beside the path `source->name()`. An initializer that is also listed as an input is a weight and
@@ -56,6 +66,8 @@ struct OnnxPortInfo {
   std::string description;
   // Nothing if the rank is not declared, or Thimble has no such type.
   std::optional<TensorType> type;
+  bool is_sequence = false;
+  bool is_optional = false;
 };
 
 struct OnnxModelInfo {

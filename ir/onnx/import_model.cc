@@ -20,6 +20,24 @@ absl::StatusOr<DType> ElementTypeOf(const OnnxPort& port) {
   return FromOnnxType(port.type);
 }
 
+// The tensors that an input stands for.
+absl::StatusOr<std::vector<OnnxPort>> TensorsOfInput(const OnnxPort& port,
+                                                     const ImportOptions& options) {
+  if (!port.is_sequence && !port.is_optional) return std::vector{port};
+  const auto count = options.input_counts.find(port.name);
+  if (count == options.input_counts.end()) {
+    return Unsupported("input '", port.name, "' is ",
+                       port.is_optional ? "an optional" : "a sequence",
+                       ", so the model must be compiled for given inputs, passed by name");
+  }
+  std::vector<OnnxPort> tensors;
+  for (int64_t i = 0; i < count->second; ++i) {
+    tensors.push_back(
+        {port.is_sequence ? ElementName(port.name, i) : port.name, "tensor", port.type});
+  }
+  return tensors;
+}
+
 absl::Status CheckOptionNames(const OnnxGraph& graph, const ImportOptions& options) {
   std::set<std::string_view> inputs;
   std::set<std::string> symbols;
@@ -105,27 +123,48 @@ absl::StatusOr<Graph> ImportModel(const OnnxModel& model,
     if (!output_names.insert(output.name).second)
       return Invalid("the graph lists output '", output.name, "' twice");
   }
-  ASSIGN_OR_RETURN(const std::vector<TensorType> types, InputTypes(model.graph, options));
+  OnnxGraph spread;
+  std::vector<size_t> counts;
+  for (const OnnxPort& input : model.graph.inputs) {
+    ASSIGN_OR_RETURN(const std::vector<OnnxPort> tensors, TensorsOfInput(input, options));
+    spread.inputs.insert(spread.inputs.end(), tensors.begin(), tensors.end());
+    counts.push_back(tensors.size());
+  }
+  ASSIGN_OR_RETURN(const std::vector<TensorType> types, InputTypes(spread, options));
 
   Graph graph;
   Builder builder(graph);
   std::vector<ValueId> inputs;
   for (size_t i = 0; i < types.size(); ++i) {
-    const std::string& name = model.graph.inputs[i].name;
+    const std::string& name = spread.inputs[i].name;
     inputs.push_back(builder.Input(name, types[i]));
     if (const auto value = options.input_values.find(name); value != options.input_values.end()) {
       inputs.back() = builder.Literal(value->second.Clone());
     }
   }
   RETURN_IF_ERROR(builder.status());
-  RETURN_IF_ERROR(ImportNodes(model, source, inputs, builder, training));
+  KnownValues known(builder);
+  RunTime run(builder, known, !options.straight_line && training == nullptr);
+  ValueList arguments;
+  auto next = inputs.begin();
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const OnnxPort& port = model.graph.inputs[i];
+    const ValueList held(next, next + static_cast<int64_t>(counts[i]));
+    next += std::ssize(held);
+    if (held.empty() && port.is_optional) {
+      arguments.push_back(run.None());
+    } else {
+      arguments.push_back(port.is_sequence ? run.Sequence(held) : held[0]);
+    }
+  }
+  RETURN_IF_ERROR(ImportNodes(model, source, arguments, run, training));
   return graph;
 }
 
 std::vector<OnnxPortInfo> PortInfos(const std::vector<OnnxPort>& ports) {
   std::vector<OnnxPortInfo> infos;
   for (const OnnxPort& port : ports) {
-    infos.push_back({port.name, Describe(port)});
+    infos.push_back({port.name, Describe(port), std::nullopt, port.is_sequence, port.is_optional});
     const absl::StatusOr<DType> dtype = ElementTypeOf(port);
     if (dtype.ok() && port.shape) infos.back().type = {*dtype, *port.shape};
   }

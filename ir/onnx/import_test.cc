@@ -80,16 +80,16 @@ TEST(OnnxImport, NamesWhatIsWrongWithAGraph) {
 
 TEST(OnnxImport, ListsEveryUnsupportedOpAtOnce) {
   const absl::Status status = Refusal(R"((float[2] x) => (float[2] y) {
-      [a] a = NonZero(x)
-      b = NonZero(x)
+      [a] a = StringSplit(x)
+      b = StringSplit(x)
       [c] c = other.Frobnicate(x)
       y = local.Noisy(x)
     }
     <domain: "local", opset_import: ["" : 17]>
-    Noisy (x) => (y) { y = RandomNormalLike(x) })");
+    Noisy (x) => (y) { y = ImageDecoder(x) })");
   EXPECT_TRUE(absl::IsUnimplemented(status));
-  EXPECT_TRUE(Says(status, {"NonZero (node 'a' and 1 more)", "other.Frobnicate (node 'c')",
-                            "RandomNormalLike"}));
+  EXPECT_TRUE(Says(status, {"StringSplit (node 'a' and 1 more)", "other.Frobnicate (node 'c')",
+                            "ImageDecoder"}));
 }
 
 TEST(OnnxImport, RefusesFutureOpsetsAndForeignTypes) {
@@ -122,14 +122,14 @@ TEST(OnnxImport, RefusesAFunctionThatCallsItself) {
 TEST(OnnxImport, InlinesTheBranchThatIsTaken) {
   constexpr std::string_view kModel = R"((float[n] x) => (float[n] y) <int64 two = {2}> {
     y = If<then_branch = t() => (float[n] r) { r = Add(x, late) },
-           else_branch = e() => (float[n] r) { r = RandomNormalLike(x) }>(is_pair)
+           else_branch = e() => (float[n] r) { r = ImageDecoder(x) }>(is_pair)
     late = Neg(x)
     size = Size(x)
     is_pair = Equal(size, two)
   })";
   EXPECT_TRUE(
       Gives(ImportText(17, kModel, {.dims = {{"n", 2}}}), {Counting({2})}, {F32({2}, {0, 0})}));
-  EXPECT_TRUE(Says(ImportText(17, kModel, {.dims = {{"n", 3}}}).status(), {"RandomNormalLike"}));
+  EXPECT_TRUE(Says(ImportText(17, kModel, {.dims = {{"n", 3}}}).status(), {"ImageDecoder"}));
   EXPECT_TRUE(NeedsOf(Refusal(kModel)).value_or(ImportNeeds()).input_shapes);
 }
 
@@ -150,13 +150,13 @@ TEST(OnnxImport, AsksForTheInputsWhoseValuesDecideAShape) {
             {Counting({6}), rows, columns}, {Counting({3, 2})}));
 }
 
-TEST(OnnxImport, RefusesAShapeThatDependsOnData) {
+TEST(OnnxImport, RefusesAnAxisThatDependsOnData) {
   const absl::Status status = Refusal(R"((int64[b, n] mask) => (float[] y) {
-    count = ReduceMax<axes = [0, 1]>(mask)
-    y = ConstantOfShape(count)
+    axis = ReduceMax<axes = [0, 1]>(mask)
+    y = ReduceSum(mask, axis)
   })");
   EXPECT_TRUE(absl::IsUnimplemented(status));
-  EXPECT_TRUE(Says(status, {"'mask'"}));
+  EXPECT_TRUE(Says(status, {"ReduceSum", "where the run decides"}));
   EXPECT_FALSE(NeedsOf(status).has_value());
 }
 

@@ -26,7 +26,7 @@ using TensorPtr = std::shared_ptr<const OnnxTensor>;
 
 // The names that the nodes of one graph or function see.
 struct Scope {
-  const Scope* outer = nullptr;  // Of a branch. A function sees only its own names.
+  const Scope* outer = nullptr;  // Of a body. A function sees only its own names.
   int64_t opset = 0;
   int depth = 0;
   OnnxAttributes attributes;  // Of the function's call.
@@ -34,6 +34,7 @@ struct Scope {
   std::string prefix;
   // Inside a function of the standard, all stands for the calling node, and nothing has a name.
   bool is_standard = false;
+  bool is_body = false;
   absl::flat_hash_map<std::string, ValueId> values;
   absl::flat_hash_map<std::string_view, TensorPtr> initializers;
 };
@@ -61,11 +62,12 @@ absl::Status CheckOpset(int64_t opset) {
 
 class Importer {
  public:
-  Importer(const OnnxModel& model, std::shared_ptr<const ByteSource> source, Builder& builder,
+  Importer(const OnnxModel& model, std::shared_ptr<const ByteSource> source, RunTime& run,
            TrainingNotes* training)
       : model_(model),
-        b_(builder),
-        known_(builder),
+        run_(run),
+        b_(run.b),
+        known_(run.known),
         tensors_(std::move(source)),
         training_(training) {
     for (const TensorPtr& tensor : model.graph.initializers) weight_names_.insert(tensor->name);
@@ -90,7 +92,8 @@ class Importer {
     Values outputs;
     for (const OnnxPort& output : graph.outputs) {
       // A function of the standard defines only the outputs that its call asks for.
-      const bool absent = scope.is_standard && !scope.values.contains(output.name);
+      const bool absent =
+          scope.is_standard && !scope.is_body && !scope.values.contains(output.name);
       ASSIGN_OR_RETURN(outputs.emplace_back(), absent ? kNoValue : Lookup(output.name, scope));
     }
     return outputs;
@@ -149,7 +152,7 @@ class Importer {
     }
     const auto* tensor = std::get_if<TensorPtr>(&attribute);
     if (tensor == nullptr) return Unsupported("attribute '", name, "' is not supported");
-    const int64_t bytes = OnnxTypeBits((*tensor)->type) / 8;
+    const int64_t bytes = (OnnxTypeBits((*tensor)->type) + 7) / 8;
     if (bytes > 0 && ElementCount((*tensor)->shape) > kMaxInlinePayload / bytes) {
       return Weight(*tensor, scope.prefix + node.outputs[0], /*reserved=*/false);
     }
@@ -157,22 +160,27 @@ class Importer {
     return b_.Literal(std::move(value));
   }
 
-  absl::StatusOr<Values> InlineBranch(const OnnxNode& node, OnnxCall& call, const Scope& scope) {
-    ASSIGN_OR_RETURN(const double condition, call.FloatIn(0));
-    const std::string_view name = condition != 0 ? "then_branch" : "else_branch";
-    const auto found = node.attributes.find(name);
-    const auto* branch = found == node.attributes.end()
-                             ? nullptr
-                             : std::get_if<std::shared_ptr<const OnnxGraph>>(&found->second);
-    if (branch == nullptr) return Invalid("attribute '", name, "' must be a graph");
-    RETURN_IF_ERROR(CheckOpsSupported(model_, **branch));
+  absl::StatusOr<Values> InlineBody(const OnnxGraph& body, const Values& inputs,
+                                    const OnnxNode& node, const Scope& scope) {
+    RETURN_IF_ERROR(CountNode());
+    RETURN_IF_ERROR(CheckOpsSupported(model_, body));
     Scope inner = {.outer = &scope,
                    .opset = scope.opset,
                    .depth = scope.depth + 1,
                    .attributes = scope.attributes,
                    .prefix = scope.prefix,
-                   .is_standard = scope.is_standard};
-    return ImportGraph(**branch, inner);
+                   .is_standard = scope.is_standard,
+                   .is_body = true};
+    for (size_t i = 0; i < inputs.size(); ++i) inner.values[body.inputs[i].name] = inputs[i];
+    absl::StatusOr<Values> outputs = ImportGraph(body, inner);
+    if (!scope.is_standard) b_.SetOrigins({{scope.prefix + node.name, node.op}});
+    return outputs;
+  }
+
+  absl::Status CountNode() {
+    if (++node_count_ <= kMaxNodes) return absl::OkStatus();
+    return Unsupported("with its functions inlined and its loops unrolled, the model is past the ",
+                       "limit of ", kMaxNodes, " nodes");
   }
 
   absl::StatusOr<Values> InlineFunction(const OnnxFunction& function, const OnnxNode& node,
@@ -214,8 +222,8 @@ class Importer {
     if (const auto found = model_.functions.find(node.op); found != model_.functions.end()) {
       return InlineFunction(found->second, node, call, scope);
     }
-    RETURN_IF_ERROR(CheckOpset(scope.opset));
-    if (node.op == "If") return InlineBranch(node, call, scope);
+    // The ops of other domains have one meaning in all their versions.
+    if (node.op.find('.') == std::string::npos) RETURN_IF_ERROR(CheckOpset(scope.opset));
     if (node.op == "Constant") {
       ASSIGN_OR_RETURN(const ValueId value, ImportConstant(node, call, scope));
       return Values{value};
@@ -227,8 +235,9 @@ class Importer {
   }
 
   const OnnxModel& model_;
+  RunTime& run_;
   Builder& b_;
-  KnownValues known_;
+  KnownValues& known_;
   OnnxTensorStore tensors_;
   TrainingNotes* training_;
   absl::flat_hash_map<TensorPtr, ValueId> weights_;
@@ -238,10 +247,7 @@ class Importer {
 };
 
 absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
-  if (++node_count_ > kMaxNodes) {
-    return Unsupported("with its functions inlined, the model is past the limit of ", kMaxNodes,
-                       " nodes");
-  }
+  RETURN_IF_ERROR(CountNode());
   Values inputs;
   for (const std::string& name : node.inputs) {
     ASSIGN_OR_RETURN(inputs.emplace_back(), name.empty() ? kNoValue : Lookup(name, scope));
@@ -253,7 +259,10 @@ absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
   for (ValueId& input : inputs) {
     if (widens && b_.dtype(input) == first) input = b_.Cast(input, DType::kF32);
   }
-  OnnxCall call(b_, known_, tensors_, node, scope.opset, std::move(inputs), training_);
+  const auto inline_body = [&](const OnnxGraph& body, const Values& arguments) {
+    return InlineBody(body, arguments, node, scope);
+  };
+  OnnxCall call(run_, tensors_, node, scope.opset, std::move(inputs), training_, inline_body);
   ASSIGN_OR_RETURN(Values outputs, Lower(node, call, scope));
   for (ValueId& output : outputs) {
     if (widens && output != kNoValue) output = b_.Cast(output, first);
@@ -271,7 +280,7 @@ absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
       if (IsUnwieldy(size)) return NeedsFixedSize(size);
     }
     scope.values[name] = value;
-    AddName(value, name, scope);
+    if (run_.IsTensor(value)) AddName(value, name, scope);
   }
   return absl::OkStatus();
 }
@@ -279,15 +288,22 @@ absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
 }  // namespace
 
 absl::Status ImportNodes(const OnnxModel& model, std::shared_ptr<const ByteSource> source,
-                         absl::Span<const ValueId> inputs, Builder& builder,
-                         TrainingNotes* training) {
+                         absl::Span<const ValueId> inputs, RunTime& run, TrainingNotes* training) {
   const OnnxGraph& graph = model.graph;
   Scope scope = {.opset = model.opset};
   for (size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
   ASSIGN_OR_RETURN(const Values outputs,
-                   Importer(model, std::move(source), builder, training).ImportGraph(graph, scope));
-  for (size_t i = 0; i < outputs.size(); ++i) builder.Output(graph.outputs[i].name, outputs[i]);
-  return builder.status();
+                   Importer(model, std::move(source), run, training).ImportGraph(graph, scope));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = graph.outputs[i].name;
+    if (const Values* elements = run.Elements(outputs[i])) {
+      for (size_t k = 0; k < elements->size(); ++k)
+        run.b.Output(ElementName(name, k), (*elements)[k]);
+    } else if (run.IsTensor(outputs[i])) {
+      run.b.Output(name, outputs[i]);
+    }
+  }
+  return run.b.status();
 }
 
 }  // namespace thimble

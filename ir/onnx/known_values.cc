@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "ir/eval/evaluator.h"
 #include "ir/onnx/needs.h"
+#include "ir/onnx/run_time.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -16,6 +17,9 @@ namespace {
 
 // Far more than any op's list of sizes, so that a model cannot make import fold a large tensor.
 constexpr int64_t kMaxNumbers = 1 << 16;
+
+constexpr std::string_view kLeftToRun =
+    "must be known when the model is compiled, but depends on what the run decides";
 
 // The position in an operand of shape `from` that element `index` of the shape `to` reads.
 int64_t BroadcastIndex(const Shape& from, const Shape& to, int64_t index) {
@@ -55,6 +59,7 @@ absl::StatusOr<Shape> WholeNumbers(const Tensor& tensor) {
 }  // namespace
 
 absl::Status NeedsFixedSize(const Dim& size) {
+  if (IsRunSize(size)) return Unsupported("needs a fixed size where the run decides one");
   std::set<std::string> symbols;
   size.CollectSymbols(symbols);
   return NeedsError({.input_shapes = true},
@@ -99,6 +104,17 @@ absl::StatusOr<Tensor> KnownValues::Numbers(ValueId x) {
   return tensor;
 }
 
+bool KnownValues::IsKnown(ValueId x) {
+  if (!builder_.ok() || DependsOnInputs(x)) return false;
+  if (SourceOf(x) == Source::kConstants) return true;
+  const std::optional<Elements>& elements = Find(x).elements;
+  return elements && WholeNumbers(*elements);
+}
+
+void KnownValues::Forget(size_t mark) {
+  for (; symbolic_.size() > mark; symbolic_.pop_back()) entries_.erase(symbolic_.back());
+}
+
 bool KnownValues::IsShapeArithmetic(ValueId x) {
   return builder_.ok() && SourceOf(x) == Source::kSymbols && IsSmall(x);
 }
@@ -130,7 +146,7 @@ KnownValues::Source KnownValues::SourceOf(ValueId x) {
   while (sources_.size() <= Index(x)) {
     const auto next = static_cast<ValueId>(sources_.size());
     Source source = Source::kInputs;
-    if (const Node* node = graph.producer(next)) {
+    if (const Node* node = graph.producer(next); node != nullptr && !IsControl(node->op)) {
       source = graph.value(next).is_constant ? Source::kConstants : Source::kSymbols;
       for (const ValueId input : node->inputs) source = std::max(source, sources_[Index(input)]);
     }
@@ -164,6 +180,7 @@ const KnownValues::Entry& KnownValues::Find(ValueId x) {
       }
       if (pending.size() > height) continue;
       entries_.emplace(top, Compute(top));
+      if (SourceOf(top) == Source::kSymbols) symbolic_.push_back(top);
     }
     pending.pop_back();
   }
@@ -307,14 +324,24 @@ std::optional<KnownValues::Elements> KnownValues::ComputeMove(const Node& node) 
 absl::Status KnownValues::Explain(ValueId x) {
   RETURN_IF_ERROR(builder_.status());
   if (SourceOf(x) == Source::kSymbols) {
+    for (const NodeId id : Ancestors(builder_.graph(), {x})) {
+      if (IsControl(builder_.graph().node(id).op)) return Unsupported(kLeftToRun);
+    }
     return NeedsError({.input_shapes = true},
                       "is computed from symbolic sizes in a way that import cannot follow; fix the "
                       "sizes of the inputs");
   }
   const Graph& graph = builder_.graph();
   std::set<ValueId> read = {x};
-  for (const NodeId id : Ancestors(graph, {x})) {
-    read.insert(graph.node(id).inputs.begin(), graph.node(id).inputs.end());
+  for (std::vector<ValueId> pending = {x}; !pending.empty();) {
+    const Node* node = graph.producer(pending.back());
+    pending.pop_back();
+    if (node == nullptr) continue;
+    // With its condition known, a branch may read nothing else.
+    const size_t count = node->op == Op::kIf ? 1 : node->inputs.size();
+    for (const ValueId input : absl::MakeSpan(node->inputs).first(count)) {
+      if (read.insert(input).second) pending.push_back(input);
+    }
   }
   ImportNeeds needs;
   for (const auto& [name, value] : graph.inputs()) {
@@ -322,11 +349,16 @@ absl::Status KnownValues::Explain(ValueId x) {
     const Shape& shape = graph.shape(value);
     // Only a vector of unknown length can be a list of sizes or axes; anything larger is data.
     if (!IsSmall(value) && (IsStatic(shape) || shape.size() > 1)) {
-      return Unsupported("depends on the elements of input '", name,
-                         "'; shapes and branches that depend on data are not supported");
+      return Unsupported("must be known when the model is compiled, but depends on the elements ",
+                         "of input '", name, "'");
     }
     needs.input_shapes = needs.input_shapes || !IsStatic(shape);
     needs.input_values.push_back(name);
+  }
+  if (needs.input_values.empty()) {
+    const bool has_symbols = std::ranges::any_of(
+        graph.inputs(), [&](const Port& input) { return !IsStatic(graph.shape(input.value)); });
+    return has_symbols ? NeedsError({.input_shapes = true}, kLeftToRun) : Unsupported(kLeftToRun);
   }
   const std::string message =
       absl::StrCat("must be known when the model is compiled, but depends on the value of input '",

@@ -26,6 +26,13 @@ class KnownValues {
   // `x`, which must not depend on a symbol.
   absl::StatusOr<Tensor> Numbers(ValueId x);
 
+  bool DependsOnInputs(ValueId x) { return SourceOf(x) == Source::kInputs; }
+  // Whether `x` is a constant, or has whole numbers that Dims can give.
+  bool IsKnown(ValueId x);
+  // What was worked out since the mark may rest on requirements that hold only in a body.
+  size_t Mark() const { return symbolic_.size(); }
+  void Forget(size_t mark);
+
   // Whether `x` is small and depends on symbols, but on no input's elements.
   bool IsShapeArithmetic(ValueId x);
   // `x` as one `dims` or literal node, if it is shape arithmetic on integers or bools; else `x`.
@@ -58,6 +65,7 @@ class KnownValues {
   Builder& builder_;
   std::vector<Source> sources_;
   absl::node_hash_map<ValueId, Entry> entries_;
+  std::vector<ValueId> symbolic_;  // The values of entries that are not constant, as they came.
 };
 
 // The error for a symbolic size where an op needs a number.

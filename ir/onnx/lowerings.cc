@@ -7,6 +7,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_split.h"
+#include "ir/onnx/supported_ops.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -21,7 +22,6 @@ constexpr auto kStandardFunctions = std::to_array<OnnxLowering>({
     {"BlackmanWindow", Standard, 1, 1, "output_datatype periodic"},
     {"CausalConvWithState", Standard, 2, 4, "activation"},
     {"CenterCropPad", Standard, 2, 2, "axes"},
-    {"DynamicQuantizeLinear", Standard},
     {"HammingWindow", Standard, 1, 1, "output_datatype periodic"},
     {"HannWindow", Standard, 1, 1, "output_datatype periodic"},
     {"MeanVarianceNormalization", Standard, 1, 1, "axes", OnnxLowering::kWide},
@@ -34,16 +34,41 @@ using Table = std::map<std::string_view, const OnnxLowering*>;
 
 Table MakeTable() {
   Table table;
-  for (const absl::Span<const OnnxLowering> rows :
-       {ElementwiseLowerings(), IndexLowerings(), MatrixLowerings(), NormLowerings(),
-        QuantizedLowerings(), RecurrentLowerings(), ReduceLowerings(), ResizeLowerings(),
-        ShapeLowerings(), WindowLowerings(), absl::MakeConstSpan(kStandardFunctions)}) {
+  for (const absl::Span<const OnnxLowering> rows : {ElementwiseLowerings(),
+                                                    AttentionLowerings(),
+                                                    FeatureLowerings(),
+                                                    FusedLowerings(),
+                                                    FusedAttentionLowerings(),
+                                                    OptimizerLowerings(),
+                                                    RandomLowerings(),
+                                                    RegressorLowerings(),
+                                                    SampleLowerings(),
+                                                    SignalLowerings(),
+                                                    IndexLowerings(),
+                                                    MatrixLowerings(),
+                                                    NormLowerings(),
+                                                    QuantizedLowerings(),
+                                                    RecurrentLowerings(),
+                                                    ReduceLowerings(),
+                                                    ResizeLowerings(),
+                                                    ShapeLowerings(),
+                                                    ControlLowerings(),
+                                                    SelectLowerings(),
+                                                    SequenceLowerings(),
+                                                    WindowLowerings(),
+                                                    absl::MakeConstSpan(kStandardFunctions)}) {
     for (const OnnxLowering& row : rows) table.emplace(row.op, &row);
   }
   return table;
 }
 
 }  // namespace
+
+std::set<std::string> SupportedOnnxOps() {
+  std::set<std::string> ops = {"Constant"};
+  for (const auto& [op, row] : MakeTable()) ops.emplace(op);
+  return ops;
+}
 
 const OnnxLowering* FindLowering(std::string_view op) {
   static const absl::NoDestructor<Table> table(MakeTable());
@@ -57,6 +82,10 @@ absl::Status RunLowering(const OnnxLowering& lowering, const OnnxNode& node, Onn
   }
   for (size_t i = 0; i < lowering.min_inputs; ++i) {
     if (!call.Has(i)) return Invalid("input ", i, " is missing");
+  }
+  if (!TakesContainers(node.op) &&
+      !std::ranges::all_of(call.inputs(), [&](ValueId x) { return call.run.IsTensor(x); })) {
+    return Invalid("takes tensors, but got a sequence or an empty optional");
   }
   if (node.outputs.empty()) return Invalid("has no output");
   const std::vector<std::string_view> known = absl::StrSplit(lowering.attributes, ' ');

@@ -33,18 +33,33 @@ struct OnnxLowering {
 // Null if the op has none.
 const OnnxLowering* FindLowering(std::string_view op);
 
+// Whether the op may be given a sequence, or an optional that is empty.
+bool TakesContainers(std::string_view op);
+
 // Checks the node against the row, and then lowers it.
 absl::Status RunLowering(const OnnxLowering& lowering, const OnnxNode& node, OnnxCall& call);
 
+absl::Span<const OnnxLowering> AttentionLowerings();
+absl::Span<const OnnxLowering> ControlLowerings();
 absl::Span<const OnnxLowering> ElementwiseLowerings();
+absl::Span<const OnnxLowering> FeatureLowerings();
+absl::Span<const OnnxLowering> FusedAttentionLowerings();
+absl::Span<const OnnxLowering> FusedLowerings();
 absl::Span<const OnnxLowering> IndexLowerings();
 absl::Span<const OnnxLowering> MatrixLowerings();
 absl::Span<const OnnxLowering> NormLowerings();
+absl::Span<const OnnxLowering> OptimizerLowerings();
 absl::Span<const OnnxLowering> QuantizedLowerings();
+absl::Span<const OnnxLowering> RandomLowerings();
 absl::Span<const OnnxLowering> RecurrentLowerings();
 absl::Span<const OnnxLowering> ReduceLowerings();
+absl::Span<const OnnxLowering> RegressorLowerings();
 absl::Span<const OnnxLowering> ResizeLowerings();
+absl::Span<const OnnxLowering> SampleLowerings();
+absl::Span<const OnnxLowering> SelectLowerings();
+absl::Span<const OnnxLowering> SequenceLowerings();
 absl::Span<const OnnxLowering> ShapeLowerings();
+absl::Span<const OnnxLowering> SignalLowerings();
 absl::Span<const OnnxLowering> WindowLowerings();
 
 }  // namespace thimble

@@ -71,6 +71,9 @@ struct OnnxPort {
   int64_t type = 0;
   // A size with neither a value nor a name is a symbol of its own.
   std::optional<Shape> shape;
+  // Either is set only if it holds tensors, whose element type `type` then is.
+  bool is_sequence = false;
+  bool is_optional = false;
 };
 
 struct OnnxGraph {

@@ -1,8 +1,9 @@
-// RNN, GRU and LSTM, unrolled over a sequence of fixed length.
+// RNN, GRU and LSTM, as loops over the sequence.
 #include <array>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "ir/onnx/bodies.h"
 #include "ir/onnx/idioms.h"
 #include "ir/onnx/lowerings.h"
 #include "ir/status.h"
@@ -10,8 +11,8 @@
 namespace thimble {
 namespace {
 
-// Each step adds some tens of nodes.
-constexpr int64_t kMaxSteps = 2048;
+// Each step that is unrolled adds some tens of nodes, and saves a copy of the state.
+constexpr int64_t kUnrolledSteps = 16;
 
 // The inputs that the three ops share, and those that LSTM adds.
 enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes };
@@ -23,7 +24,7 @@ struct State {
 };
 
 // The lengths as they are, by way of a gather that fails unless each is from 0 to `steps`.
-ValueId CheckedLengths(Builder& b, ValueId lengths, int64_t steps) {
+ValueId CheckedLengths(Builder& b, ValueId lengths, const Dim& steps) {
   lengths = b.Cast(lengths, DType::kI64);
   const ValueId negative = b.Map(ScalarOp::kLess, {lengths, b.DimScalar(0)});
   return b.Gather(b.Iota(steps + 1), {b.Select(negative, b.DimScalar(steps + 1), lengths)}, 0);
@@ -107,28 +108,33 @@ State LstmStep(const Cell& cell, ValueId input, State state) {
 
 // Runs one direction over `inputs`, which is [steps, batch, gates * hidden], from `state` on.
 // Returns the hidden states as [steps, 1, batch, hidden].
-ValueId Unroll(const Cell& cell, Step step, ValueId inputs, bool reverse, State& state) {
+OnnxResult RunDirection(const Cell& cell, Step step, ValueId inputs, bool reverse, State& state) {
   OnnxCall& c = cell.c;
   Builder& b = c.b;
-  if (!b.ok()) return kNoValue;
+  RETURN_IF_ERROR(b.status());
   const Shape& shape = b.shape(inputs);
-  const int64_t steps = shape[0].value();
-  std::vector<ValueId> outputs(steps);
-  for (int64_t i = 0; i < steps; ++i) {
-    const int64_t t = reverse ? steps - 1 - i : i;
-    State next = step(cell, b.Reshape(b.SliceAxis(inputs, 0, t, 1), SubShape(shape, 1)), state);
+  const ValueId lengths =
+      c.Has(kLengths) ? b.Reshape(CheckedLengths(b, c.In(kLengths), shape[0]), {shape[1], 1})
+                      : kNoValue;
+  const auto trip = [&](const Dim& index, const ValueList& carried) -> absl::StatusOr<Trip> {
+    const Dim t = reverse ? shape[0] - 1 - index : index;
+    const State last = {carried[0], carried[1]};
+    State next = step(cell, b.Reshape(b.SliceAxis(inputs, 0, t, 1), SubShape(shape, 1)), last);
     ValueId output = next.hidden;
-    if (c.Has(kLengths)) {
-      const ValueId lengths = b.Reshape(CheckedLengths(b, c.In(kLengths), steps), {shape[1], 1});
-      const ValueId active =
-          b.Map(ScalarOp::kLess, {b.ScalarLike(lengths, static_cast<double>(t)), lengths});
+    if (lengths != kNoValue) {
+      const ValueId active = b.Map(ScalarOp::kLess, {b.DimScalar(t), lengths});
       output = b.Select(active, output, b.ScalarLike(output, 0));
-      next = {b.Select(active, next.hidden, state.hidden), b.Select(active, next.cell, state.cell)};
+      next = {b.Select(active, next.hidden, last.hidden), b.Select(active, next.cell, last.cell)};
     }
-    outputs[t] = b.ExpandRank(output, 4);
-    state = next;
-  }
-  return b.Concat(std::move(outputs), 0);
+    return Trip{kNoValue, {next.hidden, next.cell}, {b.ExpandRank(output, 3)}};
+  };
+  ASSIGN_OR_RETURN(
+      const ValueList results,
+      BuildLoop(c.run,
+                {b.DimScalar(shape[0]), kNoValue, {state.hidden, state.cell}, 1, kUnrolledSteps},
+                trip));
+  state = {results[0], results[1]};
+  return reverse ? Flip(b, results[2], 0) : results[2];
 }
 
 OnnxResult Recurrent(OnnxCall& c, Step step, int gates, const std::vector<std::string>& defaults) {
@@ -139,10 +145,6 @@ OnnxResult Recurrent(OnnxCall& c, Step step, int gates, const std::vector<std::s
   x = swap(x);
   RETURN_IF_ERROR(b.status());
   const Shape& shape = b.shape(x);
-  ASSIGN_OR_RETURN(const Ints steps, FixedSizes({shape[0]}));
-  if (steps[0] < 1 || steps[0] > kMaxSteps) {
-    return Unsupported("only sequences of 1 to ", kMaxSteps, " steps are supported");
-  }
   const std::string mode = c.Word("direction", {"forward", "reverse", "bidirectional"});
   const int directions = mode == "bidirectional" ? 2 : 1;
   const Dim size = c.HasAttribute("hidden_size") ? c.Int("hidden_size") : b.shape(r)[2];
@@ -174,8 +176,9 @@ OnnxResult Recurrent(OnnxCall& c, Step step, int gates, const std::vector<std::s
     cell.bias = cell.Gates(bias, gates, gates);
     const ValueId product = b.MatMul(x, b.Transpose(cell.Own(w), {1, 0}));
     State state = {cell.Own(first_hidden), cell.Own(first_cell)};
-    outputs.push_back(Unroll(cell, step, b.Add(product, cell.Gates(bias, 0, gates)),
-                             mode == "reverse" || d == 1, state));
+    ASSIGN_OR_RETURN(outputs.emplace_back(),
+                     RunDirection(cell, step, b.Add(product, cell.Gates(bias, 0, gates)),
+                                  mode == "reverse" || d == 1, state));
     last_hidden.push_back(b.ExpandRank(state.hidden, 3));
     last_cell.push_back(b.ExpandRank(state.cell, 3));
   }
@@ -189,7 +192,7 @@ OnnxResult Rnn(OnnxCall& c) { return Recurrent(c, RnnStep, 1, {"Tanh"}); }
 OnnxResult Gru(OnnxCall& c) { return Recurrent(c, GruStep, 3, {"Sigmoid", "Tanh"}); }
 OnnxResult Lstm(OnnxCall& c) { return Recurrent(c, LstmStep, 4, {"Sigmoid", "Tanh", "Tanh"}); }
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kRecurrentOps = std::to_array<OnnxLowering>({
     {"GRU", Gru, 3, 6, "activations clip direction hidden_size layout linear_before_reset",
      OnnxLowering::kWide},
     {"LSTM", Lstm, 3, 8, "activations clip direction hidden_size input_forget layout",
@@ -199,6 +202,6 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
 
 }  // namespace
 
-absl::Span<const OnnxLowering> RecurrentLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> RecurrentLowerings() { return kRecurrentOps; }
 
 }  // namespace thimble

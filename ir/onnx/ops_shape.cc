@@ -39,15 +39,15 @@ OnnxResult ConstantOfShape(OnnxCall& c) {
   return c.b.Broadcast(c.b.Literal(value.Reshaped({})), shape);
 }
 
-absl::StatusOr<Dim> RangeLength(OnnxCall& c) {
+absl::StatusOr<Dim> KnownRangeLength(OnnxCall& c) {
   ASSIGN_OR_RETURN(const double delta, c.FloatIn(2));
   if (delta == 0) return Invalid("the step is 0");
   if (!IsFloat(c.b.dtype(c.In(0))) ||
       ((c.known.IsShapeArithmetic(c.In(0)) || c.known.IsShapeArithmetic(c.In(1))) &&
-       c.DimIn(0).ok() && c.DimIn(1).ok() && c.DimIn(2).ok())) {
-    ASSIGN_OR_RETURN(const Dim start, c.DimIn(0));
-    ASSIGN_OR_RETURN(const Dim limit, c.DimIn(1));
-    ASSIGN_OR_RETURN(const Dim step, c.DimIn(2));
+       c.KnownDimIn(0).ok() && c.KnownDimIn(1).ok() && c.KnownDimIn(2).ok())) {
+    ASSIGN_OR_RETURN(const Dim start, c.KnownDimIn(0));
+    ASSIGN_OR_RETURN(const Dim limit, c.KnownDimIn(1));
+    ASSIGN_OR_RETURN(const Dim step, c.KnownDimIn(2));
     return Max(delta > 0 ? CeilDiv(limit - start, step) : CeilDiv(start - limit, -step), 0);
   }
   ASSIGN_OR_RETURN(const double start, c.FloatIn(0));
@@ -57,13 +57,30 @@ absl::StatusOr<Dim> RangeLength(OnnxCall& c) {
   return Dim(static_cast<int64_t>(std::max(length, 0.0)));
 }
 
+absl::StatusOr<Dim> RangeLength(OnnxCall& c) {
+  Builder& b = c.b;
+  absl::StatusOr<Dim> known = KnownRangeLength(c);
+  if (known.ok() || absl::IsInvalidArgument(known.status()) ||
+      std::ranges::none_of(c.inputs(), [&](ValueId x) { return c.run.CanCompute(x); })) {
+    return known;
+  }
+  const DType wide = IsFloat(b.dtype(c.In(0))) ? DType::kF64 : DType::kI64;
+  const auto number = [&](size_t input) { return b.Cast(c.ScalarIn(input), wide); };
+  const ValueId span = b.Sub(number(1), number(0));
+  const ValueId step = number(2);
+  const ValueId length =
+      IsFloat(wide) ? b.Map(ScalarOp::kCeil, {b.Div(span, step)})
+                    : b.Div(b.Add(span, b.Sub(step, b.Map(ScalarOp::kSign, {step}))), step);
+  return c.run.Size(b.Map(ScalarOp::kMax, {b.Cast(length, DType::kI64), b.DimScalar(0)}));
+}
+
 OnnxResult Range(OnnxCall& c) {
   Builder& b = c.b;
   ASSIGN_OR_RETURN(const Dim length, RangeLength(c));
   const DType type = b.dtype(c.In(0));
   const DType wide = IsFloat(type) && BitWidth(type) < 32 ? DType::kF32 : type;
   const auto holds = [&](size_t input, int64_t number) {
-    const absl::StatusOr<Dim> value = c.DimIn(input);
+    const absl::StatusOr<Dim> value = c.KnownDimIn(input);
     return value.ok() && *value == number;
   };
   ValueId range = b.Cast(b.Iota(length), wide);
@@ -86,8 +103,11 @@ OnnxResult Reshape(OnnxCall& c) {
       if (i >= from.size()) return Invalid("the new shape copies axis ", i, " of ", ToString(from));
       shape[i] = from[i];
     } else if (!shape[i].is_static() && (i >= from.size() || shape[i] != from[i])) {
-      // Were it to turn out as 0 or -1, it would mean another size.
-      c.b.RequireAtMost(allow_zero ? 0 : 1, shape[i]);
+      // Were it to turn out as 0 or -1, it would mean another size. A run cannot start again with
+      // numbers, so it gets the weaker condition: a 0 copies a size that is 0 as well.
+      const bool may_be_empty = IsRunSize(shape[i]) && i < from.size();
+      c.b.RequireAtMost(allow_zero || may_be_empty ? 0 : 1, shape[i]);
+      if (may_be_empty && !allow_zero) c.b.RequireAtMost(Min(from[i], 1), shape[i]);
     }
   }
   RETURN_IF_ERROR(CheckShape(shape));
@@ -219,12 +239,35 @@ Dim SliceBound(Builder& b, const Dim& bound, const Dim& size, int64_t low, int64
   return Min(Max(bound + size, low), high);
 }
 
+// The same for element `index` of `bounds`, which comes from data and may have either sign.
+absl::StatusOr<Dim> ComputedSliceBound(OnnxCall& c, ValueId bounds, size_t index, const Dim& size,
+                                       int64_t low, int64_t high_offset) {
+  Builder& b = c.b;
+  const ValueId bound = b.Cast(b.SliceAxis(bounds, 0, static_cast<int64_t>(index), 1), DType::kI64);
+  const ValueId is_negative = b.Map(ScalarOp::kLess, {bound, b.DimScalar(0)});
+  const ValueId position = b.Select(is_negative, b.Add(bound, b.DimScalar(size)), bound);
+  const ValueId clamped =
+      b.Map(ScalarOp::kMin,
+            {b.Map(ScalarOp::kMax, {position, b.DimScalar(low)}), b.DimScalar(size + high_offset)});
+  ASSIGN_OR_RETURN(const Dim shifted, c.run.Size(b.Sub(clamped, b.DimScalar(high_offset))));
+  return shifted + high_offset;
+}
+
 OnnxResult Slice(OnnxCall& c) {
   const Shape& shape = c.b.shape(c.In(0));
   const int rank = c.b.rank(c.In(0));
   if (!c.Has(1) && !c.HasAttribute("starts")) return Invalid("the starts are missing");
-  ASSIGN_OR_RETURN(const Shape starts, c.DimsFrom("starts", 1));
-  ASSIGN_OR_RETURN(const Shape ends, c.DimsFrom("ends", 2));
+  const auto is_data = [&](size_t input) {
+    return c.Has(input) && c.b.rank(c.In(input)) == 1 && c.b.shape(c.In(input))[0].is_static() &&
+           c.b.shape(c.In(input))[0].value() <= rank && c.run.IsData(c.In(input));
+  };
+  const std::array<bool, 3> computed = {false, is_data(1), is_data(2)};
+  const auto read = [&](std::string_view attribute, size_t input) {
+    return computed[input] ? Shape(c.b.shape(c.In(input))[0].value())
+                           : c.DimsFrom(attribute, input);
+  };
+  ASSIGN_OR_RETURN(const Shape starts, read("starts", 1));
+  ASSIGN_OR_RETURN(const Shape ends, read("ends", 2));
   ASSIGN_OR_RETURN(Ints axes, c.IntsFrom("axes", 3));
   ASSIGN_OR_RETURN(const Ints steps, c.Has(4) ? c.IntsIn(4) : Ints(starts.size(), 1));
   ASSIGN_OR_RETURN(axes, ResolveAxes(axes.empty() ? AxisRange(0, std::ssize(starts)) : axes, rank));
@@ -240,8 +283,20 @@ OnnxResult Slice(OnnxCall& c) {
     const int64_t axis = axes[i];
     const int64_t step = std::clamp(steps[i], -kMaxElements, kMaxElements);
     const int64_t shift = step > 0 ? 0 : -1;
-    firsts[axis] = SliceBound(c.b, starts[i], shape[axis], 0, shift);
-    const Dim end = SliceBound(c.b, ends[i], shape[axis], shift, shift);
+    // In a loop, x[i : i + 1] has a size of 1, which can broadcast, if it is taken to lie inside.
+    if (step == 1 && IsRunSize(starts[i]) && ends[i] == starts[i] + 1 &&
+        ProvablyAtMost(0, starts[i])) {
+      c.b.RequireAtMost(ends[i], shape[axis]);
+      firsts[axis] = starts[i];
+      sizes[axis] = 1;
+      continue;
+    }
+    const auto bound = [&](size_t input, const Dim& given, int64_t low) {
+      return computed[input] ? ComputedSliceBound(c, c.In(input), i, shape[axis], low, shift)
+                             : SliceBound(c.b, given, shape[axis], low, shift);
+    };
+    ASSIGN_OR_RETURN(firsts[axis], bound(1, starts[i], 0));
+    ASSIGN_OR_RETURN(const Dim end, bound(2, ends[i], shift));
     const Dim span = step > 0 ? end - firsts[axis] : firsts[axis] - end;
     // A bound of 1 or -1 has required an element, so x[1:] and x[:-1] need no clamp.
     const bool drops_one = step > 0 && span == shape[axis] - 1 && (starts[i] == 1 || ends[i] == -1);
@@ -330,7 +385,7 @@ OnnxResult SpaceToDepth(OnnxCall& c) {
                    {s[0], s[1] * block * block, height, width});
 }
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kShapeOps = std::to_array<OnnxLowering>({
     {"Concat", Concat, 1, OnnxLowering::kAny, "axis"},
     {"ConstantOfShape", ConstantOfShape, 1, 1, "value"},
     {"DepthToSpace", DepthToSpace, 1, 1, "blocksize mode"},
@@ -352,6 +407,6 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
 
 }  // namespace
 
-absl::Span<const OnnxLowering> ShapeLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> ShapeLowerings() { return kShapeOps; }
 
 }  // namespace thimble

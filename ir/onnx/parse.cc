@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "ir/onnx/file_kind.h"
+#include "ir/io/file_kind.h"
 #include "ir/onnx/parse_proto.h"
 #include "ir/onnx/wire.h"
 #include "ir/status.h"
@@ -169,6 +169,16 @@ std::string KindOf(const onnx::TypeProto& type) {
 OnnxPort Convert(const onnx::ValueInfoProto& info, std::set<std::string>& symbols) {
   const onnx::TypeProto::Tensor& tensor = info.type().tensor_type();
   OnnxPort port = {info.name(), KindOf(info.type()), tensor.elem_type()};
+  const bool is_optional = info.type().has_optional_type();
+  const onnx::TypeProto& content =
+      is_optional ? info.type().optional_type().elem_type() : info.type();
+  const bool is_sequence = content.has_sequence_type();
+  const onnx::TypeProto& element = is_sequence ? content.sequence_type().elem_type() : content;
+  if (element.has_tensor_type()) {
+    port.type = element.tensor_type().elem_type();
+    port.is_sequence = is_sequence;
+    port.is_optional = is_optional;
+  }
   if (!tensor.has_shape()) return port;
   Shape shape;
   for (const auto& dim : tensor.shape().dim()) {
@@ -298,7 +308,7 @@ absl::Status ParseInto(const absl::StatusOr<std::string>& bytes,
 
 absl::Status NotOnnx(const ByteSource& source, const absl::Status& reason) {
   if (source.size() == 0) return Invalid("the file is empty; expected an ONNX model");
-  if (const std::optional<std::string_view> kind = GuessFileKind(source)) {
+  if (const std::optional<std::string> kind = GuessFileKind(source, WantedFile::kModel)) {
     return Invalid("not an ONNX model but ", *kind);
   }
   if (!absl::IsInvalidArgument(reason)) return reason;

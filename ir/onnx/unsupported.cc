@@ -24,7 +24,7 @@ NodesByOp FindUnsupported(const OnnxModel& model, const OnnxGraph& root, bool wi
     for (const OnnxNode& node : graph->nodes) {
       if (const auto found = model.functions.find(node.op); found != model.functions.end()) {
         pending.push_back(&found->second.body);
-      } else if (node.op != "If" && node.op != "Constant" && FindLowering(node.op) == nullptr) {
+      } else if (node.op != "Constant" && FindLowering(node.op) == nullptr) {
         unsupported[node.op].push_back(&node);
       }
       for (const auto& [name, attribute] : node.attributes) {

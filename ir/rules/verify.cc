@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "ir/control.h"
 #include "ir/state.h"
 #include "ir/status.h"
 
@@ -32,13 +34,14 @@ absl::Status CheckDistinct(const std::vector<Port>& ports, std::string_view kind
 
 class Verifier {
  public:
-  explicit Verifier(const Graph& graph) : graph_(graph), defined_(graph.value_count()) {
-    for (const Port& input : graph.inputs()) {
-      for (const Dim& dim : graph.shape(input.value)) {
-        if (const auto symbol = dim.symbol()) symbols_.emplace(*symbol);
-      }
-    }
-  }
+  // The graph sees `symbols`. `taken` has every symbol of the whole model that was met so far.
+  Verifier(const Graph& graph, std::set<std::string> symbols, std::set<std::string>& taken,
+           int depth)
+      : graph_(graph),
+        defined_(graph.value_count()),
+        symbols_(std::move(symbols)),
+        taken_(taken),
+        depth_(depth) {}
 
   absl::Status Check() {
     RETURN_IF_ERROR(CheckDistinct(graph_.inputs(), "inputs"));
@@ -71,7 +74,8 @@ class Verifier {
     for (const Dim& dim : sizes) dim.CollectSymbols(used);
     for (const std::string& symbol : used) {
       if (!symbols_.contains(symbol)) {
-        return Invalid("the symbol '", symbol, "' is not, on its own, a size of any input");
+        return Invalid("the symbol '", symbol,
+                       "' is not, on its own, a size of any input, nor set by an earlier node");
       }
     }
     return absl::OkStatus();
@@ -96,9 +100,49 @@ class Verifier {
     return Define(id, kNoNode, false);
   }
 
+  // For a node that the op table accepts.
+  absl::Status CheckControl(const Node& node) {
+    if (node.op == Op::kResult) {
+      const Node* source = graph_.producer(node.inputs[0]);
+      if (source == nullptr || BodyKeys(*source).empty()) return Invalid("it reads no if or while");
+      const std::vector<TensorType> types = ResultTypes(*source);
+      const int64_t index = node.attributes.GetInt("index");
+      if (index >= 0 && index < std::ssize(types) && types[index] == graph_.type(node.output())) {
+        return absl::OkStatus();
+      }
+      return Invalid("its ", Name(source->op), " has no result ", index, " of this type");
+    }
+    const Shape& own = node.attributes.GetDims("symbols");
+    if (node.attributes.Has("trips"))
+      RETURN_IF_ERROR(CheckSymbols(node.attributes.GetDims("trips")));
+    for (const std::string& symbol : SymbolsOf(own)) {
+      if (!taken_.insert(symbol).second) return Invalid("the symbol '", symbol, "' is set twice");
+    }
+    for (const std::string_view key : BodyKeys(node)) {
+      const Graph& body = node.attributes.GetBody(key);
+      if (depth_ == kMaxBodyDepth) return Invalid("bodies nest more than ", kMaxBodyDepth, " deep");
+      if (!body.state.empty()) return Invalid("a body has no state");
+      std::set<std::string> seen = symbols_;
+      if (node.op == Op::kWhile) {
+        seen.merge(SymbolsOf({own[0]}));
+        for (int64_t i = 0; i < node.attributes.GetInt("carried"); ++i) {
+          const Shape& shape = body.shape(body.inputs()[i].value);
+          Assignment changing;
+          MatchSymbols(own, shape, shape, changing);
+          seen.merge(SymbolsOf(changing.symbols));
+        }
+      }
+      RETURN_IF_ERROR(WithContext(Verifier(body, std::move(seen), taken_, depth_ + 1).Check(),
+                                  absl::StrCat("in '", key, "'")));
+    }
+    symbols_.merge(SymbolsOf(own));
+    return node.op == Op::kBind ? absl::OkStatus()
+                                : CheckSymbols(node.attributes.GetDims("shapes"));
+  }
+
   absl::Status CheckNode(NodeId id) {
     const Node& node = graph_.node(id);
-    bool is_constant = true;
+    bool is_constant = !node.attributes.GetFlag("deferred");
     std::vector<TensorType> types;
     for (const ValueId input : node.inputs) {
       if (!IsDefined(input)) return Invalid("input ", types.size(), " is not defined before it");
@@ -110,26 +154,36 @@ class Verifier {
     }
     for (const auto& [key, value] : node.attributes) {
       if (const Shape* sizes = std::get_if<Shape>(&value)) {
-        RETURN_IF_ERROR(CheckSymbols(*sizes));
+        if (!IsControl(node.op)) RETURN_IF_ERROR(CheckSymbols(*sizes));
         is_constant = is_constant && IsStatic(*sizes);
       }
     }
     ASSIGN_OR_RETURN(const TensorType type, InferType(node.op, types, node.attributes));
     if (node.outputs.size() != 1) return Invalid("it has ", node.outputs.size(), " results, not 1");
-    RETURN_IF_ERROR(Define(node.output(), id, is_constant));
+    RETURN_IF_ERROR(Define(node.output(), id, !IsControl(node.op) && is_constant));
     if (graph_.type(node.output()) != type) {
       return Invalid("its result is ", graph_.type(node.output()), ", but should be ", type);
     }
-    return absl::OkStatus();
+    return IsControl(node.op) ? CheckControl(node) : absl::OkStatus();
   }
 
   const Graph& graph_;
   std::vector<bool> defined_;
   std::set<std::string> symbols_;
+  std::set<std::string>& taken_;
+  int depth_;
 };
 
 }  // namespace
 
-absl::Status Verify(const Graph& graph) { return Verifier(graph).Check(); }
+absl::Status Verify(const Graph& graph) {
+  std::set<std::string> symbols;
+  for (const Port& input : graph.inputs()) {
+    for (const Dim& dim : graph.shape(input.value)) {
+      if (const auto symbol = dim.symbol()) symbols.emplace(*symbol);
+    }
+  }
+  return Verifier(graph, symbols, symbols, 0).Check();
+}
 
 }  // namespace thimble

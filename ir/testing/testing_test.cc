@@ -70,6 +70,8 @@ TEST(RandomGraph, IsValidAndUsesEveryOpOfInference) {
   }
   // Training and swapping bring these three, and all that follow attention.
   ops.insert({Op::kAllReduce, Op::kSwapOut, Op::kSwapIn});
+  // Control flow has a generator of its own.
+  ops.insert({Op::kBind, Op::kIf, Op::kWhile, Op::kResult});
   EXPECT_EQ(ops.size(), static_cast<size_t>(Op::kAttention) + 1);
   EXPECT_EQ(std::ssize(scalar_ops), kScalarOpCount);
 }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "ir/quote.h"
 #include "ir/text/constants.h"
 #include "ir/text/programs.h"
@@ -18,6 +19,8 @@ std::string Join(const Range& items, Print print) {
 }
 
 struct AttributePrinter {
+  const PrintOptions* options;
+
   std::string operator()(int64_t value) const { return absl::StrCat(value); }
   std::string operator()(double value) const { return text::PrintFloat(value); }
   std::string operator()(const std::string& value) const { return QuoteUnlessIdentifier(value); }
@@ -25,14 +28,23 @@ struct AttributePrinter {
   std::string operator()(const Shape& value) const { return ToString(value); }
   std::string operator()(const ScalarProgram& value) const { return text::PrintProgram(value); }
   std::string operator()(const Constant& value) const { return text::PrintConstant(value); }
+  std::string operator()(const Subgraph& value) const {
+    std::string text = "{\n";
+    const std::string inside = PrintGraph(value.graph(), *options);
+    for (const std::string_view line : absl::StrSplit(inside, '\n', absl::SkipEmpty())) {
+      absl::StrAppend(&text, "  ", line, "\n");
+    }
+    return text + "}";
+  }
 };
 
 // In the order of the op table, which reads better than the alphabet's.
-std::string PrintAttributes(const Node& node) {
+std::string PrintAttributes(const Node& node, const PrintOptions& options) {
   std::vector<std::string> entries;
   for (const AttributeSpec& spec : Info(node.op).attributes) {
     if (const Attribute* value = node.attributes.Find(spec.key)) {
-      entries.push_back(absl::StrCat(spec.key, "=", std::visit(AttributePrinter(), *value)));
+      entries.push_back(
+          absl::StrCat(spec.key, "=", std::visit(AttributePrinter{&options}, *value)));
     }
   }
   return entries.empty() ? "" : absl::StrCat(" {", absl::StrJoin(entries, ", "), "}");
@@ -114,7 +126,7 @@ class Printer {
     absl::StrAppend(&text_, Label(node.output()), " = ");
     text_ += sole != nullptr ? text::PrintScalarOp(*sole) : std::string(Name(node.op));
     if (!node.inputs.empty()) absl::StrAppend(&text_, "(", Labels(node.inputs), ")");
-    if (sole == nullptr) text_ += PrintAttributes(node);
+    if (sole == nullptr) text_ += PrintAttributes(node, options_);
     absl::StrAppend(&text_, " : ", value.type);
     if (!node.after.empty()) absl::StrAppend(&text_, " after [", Labels(node.after), "]");
     if (node.role != Role::kForward) {
@@ -137,6 +149,11 @@ class Printer {
 };
 
 }  // namespace
+
+std::string PrintAttribute(const Attribute& value) {
+  const PrintOptions options;
+  return std::visit(AttributePrinter{&options}, value);
+}
 
 std::string PrintGraph(const Graph& graph, const PrintOptions& options) {
   return Printer(graph, options).Print();

@@ -20,8 +20,7 @@ class Runs {
   Runs(const Constant& constant, const Box& box)
       : sizes_(box.sizes),
         strides_(DenseStrides(constant.shape())),
-        bytes_(ByteSize(constant.dtype())),
-        offset_(constant.offset()) {
+        bytes_(ByteSize(constant.dtype())) {
     for (size_t i = 0; i < sizes_.size(); ++i) {
       strides_[i] *= bytes_;
       offset_ += box.starts[i] * strides_[i];
@@ -48,7 +47,7 @@ class Runs {
 
  private:
   Ints sizes_, strides_, index_;
-  int64_t bytes_, offset_;
+  int64_t bytes_, offset_ = 0;
   bool done_ = false;
 };
 
@@ -69,8 +68,8 @@ absl::Status ReadRuns(const Constant& constant, const Box& box, std::byte* to) {
 
     const bool is_direct = end - begin == bytes;
     if (!is_direct) window.resize(kReadWindowBytes);
-    RETURN_IF_ERROR(constant.source()->Read(
-        begin, absl::MakeSpan(is_direct ? to : window.data(), end - begin)));
+    RETURN_IF_ERROR(
+        constant.ReadElements(begin, absl::MakeSpan(is_direct ? to : window.data(), end - begin)));
     for (; !runs.done() && runs.offset() < end; runs.Next(), to += bytes) {
       if (!is_direct) std::memcpy(to, window.data() + (runs.offset() - begin), bytes);
     }
@@ -106,11 +105,6 @@ absl::StatusOr<Tensor> ReadBox(const Constant& constant, const Box& box) {
   ASSIGN_OR_RETURN(Tensor result, Tensor::Zeros(constant.dtype(), box.sizes));
   RETURN_IF_ERROR(WithContext(ReadRuns(constant, box, result.data()),
                               absl::StrCat("weight '", constant.name(), "'")));
-  if (constant.dtype() == DType::kBool) {
-    for (std::byte& byte : absl::MakeSpan(result.data(), result.size())) {
-      byte = std::min(byte, std::byte{1});
-    }
-  }
   return result;
 }
 

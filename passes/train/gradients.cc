@@ -4,6 +4,7 @@
 #include <optional>
 #include <ranges>
 
+#include "ir/control.h"
 #include "ir/status.h"
 #include "passes/match.h"
 #include "passes/train/backward.h"
@@ -14,7 +15,7 @@ namespace {
 
 // Null if there is none.
 GradientRule RuleFor(const Node& node) {
-  if (node.attributes.Has("epilogue")) return nullptr;
+  if (node.attributes.Has("epilogue") || HasNarrowWeights(node.attributes)) return nullptr;
   switch (node.op) {
     case Op::kMap:
       return ScalarOpOf(node) ? MapGradient : nullptr;
@@ -63,6 +64,11 @@ GradientRule RuleFor(const Node& node) {
     case Op::kDims:
     case Op::kIota:
     case Op::kSort:
+    // AddGradients refuses these.
+    case Op::kBind:
+    case Op::kIf:
+    case Op::kWhile:
+    case Op::kResult:
     // And only training makes these.
     case Op::kMapReduce:
     case Op::kConvInputGrad:
@@ -100,6 +106,7 @@ bool PassesGradient(const Graph& graph, const Node& node, ValueId x) {
 
 absl::StatusOr<std::vector<ValueId>> AddGradients(Graph& graph, ValueId y, ValueId dy,
                                                   absl::Span<const ValueId> sources) {
+  RETURN_IF_ERROR(RefuseControl(graph, "training"));
   const std::vector<NodeId> order = Ancestors(graph, {y});
   Backward b(graph, Varying(graph, order, sources));
   b.Give(y, dy);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 #include <set>
 #include <utility>
@@ -19,8 +20,9 @@ namespace {
 using Paths = std::vector<std::string>;
 
 // A weight that only import read, such as a target shape, is kept so that an error can name it.
-absl::StatusOr<Graph> Import(const ModelState& model, const DimValues& dims) {
-  return model.Import({.dims = dims, .keep_weights_read = true});
+absl::StatusOr<Graph> Import(const ModelState& model, ImportOptions options) {
+  options.keep_weights_read = true;
+  return model.Import(std::move(options));
 }
 
 absl::Status AddWeights(ExportWriter& writer, const Plan& plan, const Target& target, uint64_t id) {
@@ -74,7 +76,7 @@ absl::StatusOr<Paths> CompileAndExport(const Model& model, const std::string& ex
     RETURN_IF_ERROR(state.CheckOptions(options));
     ASSIGN_OR_RETURN(const auto device, options.device ? options.device : OfflineDevice());
     ASSIGN_OR_RETURN(auto writer, ExportWriter::Create(executable_dir, weights_dir, state.name));
-    ASSIGN_OR_RETURN(const Graph imported, Import(state, options.dims));
+    ASSIGN_OR_RETURN(const Graph imported, Import(state, ImportOptionsFor(options)));
     RETURN_IF_ERROR(CheckSourcesSurvive(state, WeightsOf(imported), writer.paths()));
 
     const Target& target = device->target();
@@ -100,7 +102,11 @@ absl::StatusOr<Paths> ExportWeightsFor(const Model& model, const std::string& ex
 
     const std::string misfit = absl::StrCat(state.name, ": does not fit ", path);
     RETURN_IF_ERROR(WithContext(state.CheckOptions({.dims = architecture.dims}), misfit));
-    ASSIGN_OR_RETURN(const Graph imported, Import(state, architecture.dims));
+    // A plan that leaves nothing to the run may come from loops that were unrolled.
+    const bool straight_line =
+        std::ranges::none_of(checked.plan.steps, [](const Step& step) { return IsControl(step); });
+    ASSIGN_OR_RETURN(const Graph imported,
+                     Import(state, {.dims = architecture.dims, .straight_line = straight_line}));
     RETURN_IF_ERROR(CheckSourcesSurvive(state, WeightsOf(imported), writer.paths()));
     RETURN_IF_ERROR(WithContext(CheckArchitecture(architecture, imported), misfit));
     RETURN_IF_ERROR(WithContext(BindRecipes(file, imported, checked.plan), damaged));

@@ -16,12 +16,25 @@ ENV = {
 cc_library(
     name = "suite",
     testonly = True,
-    srcs = ["suite.cc"],
-    hdrs = ["suite.h"],
+    srcs = [
+        "case_files.cc",
+        "case_files.h",
+        "draws.cc",
+        "draws.h",
+        "report.cc",
+        "suite.cc",
+    ],
+    hdrs = [
+        "report.h",
+        "suite.h",
+    ],
+    implementation_deps = ["//third_party:onnx"],
     deps = [
         "//ir:status",
         "//ir:tensor",
+        "//ir/io:atomic_file",
         "//ir/io:file",
+        "//ir/io:scratch_folder",
         "//ir/io:tensor_file",
         "//ir/onnx:import",
         "//third_party:abseil",
@@ -32,10 +45,18 @@ cc_library(
 cc_library(
     name = "device_checks",
     testonly = True,
-    srcs = ["device_checks.cc"],
-    hdrs = ["device_checks.h"],
+    srcs = [
+        "device_checks.cc",
+        "random_control.cc",
+    ],
+    hdrs = [
+        "device_checks.h",
+        "random_control.h",
+    ],
     deps = [
         ":suite",
+        "//ir:builder",
+        "//ir:random",
         "//ir:status",
         "//ir/eval",
         "//ir/testing",
@@ -66,12 +87,26 @@ cc_test(
 cc_test(
     name = "cpu_test",
     size = "small",
-    srcs = ["cpu_test.cc"],
-    data = DATA,
+    srcs = [
+        "control_test.cc",
+        "cpu_test.cc",
+    ],
+    data = DATA + [
+        "ops.md.in",
+        "//:docs/ops.md",
+    ],
     env = ENV,
     deps = [
         ":device_checks",
+        ":suite",
+        "//ir/io:atomic_file",
+        "//ir/io:file",
+        "//ir/io:scratch_folder",
+        "//ir/rules:verify",
+        "//ir/text",
         "//third_party:googletest_main",
+        "//third_party:onnx",
+        "//tools/testing:allocations",
     ],
 )
 

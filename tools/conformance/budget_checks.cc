@@ -93,16 +93,17 @@ absl::StatusOr<bool> Check(const Device& device, int seed) {
   ASSIGN_OR_RETURN(sized.plan, Lower(swapped, device.target()));
   ASSIGN_OR_RETURN(sized.plan.bounds, BindSymbols(sized.plan.signature, made.inputs));
   ASSIGN_OR_RETURN(const auto queue, device.OpenQueue({.threads = kThreads}));
-  const auto scratch_of = [&](const KernelCall& call) -> absl::StatusOr<int64_t> {
-    ASSIGN_OR_RETURN(const auto command, queue->CreateCommand(call));
-    return command->scratch_bytes();
-  };
-  ASSIGN_OR_RETURN(sized.scratch, ScratchBytes(sized.plan, scratch_of));
+  const auto scratch_of = [&](const KernelCall& call) { return queue->ScratchBytes(call); };
+  ASSIGN_OR_RETURN(sized.scratch, FindScratchLimits(sized.plan, scratch_of));
+  // Another method would round differently.
+  for (Ints& methods : sized.scratch) methods.resize(1);
+  sized.alignment = SlotAlignment(device.memory().is_host());
 
   Random random(seed);
-  ASSIGN_OR_RETURN(const Minimum minimum, MinimumOf(sized));
-  const int64_t bytes = minimum.bytes + random.Pick({0, 0, 1, 3}) * kPageBytes;
-  ASSIGN_OR_RETURN(Plan plan, FitPlan(sized, bytes, {}));
+  ASSIGN_OR_RETURN(const Fitter fitter, Fitter::Create(sized, {}));
+  const int64_t bytes = fitter.minimum().bytes + random.Pick({0, 0, 1, 3}) * kPageBytes;
+  ASSIGN_OR_RETURN(const Arrangement arrangement, fitter.Arrange(bytes));
+  Plan plan = fitter.Write(arrangement);
   plan.budget->bytes = bytes;
   plan.budget->threads = kThreads;
   RETURN_IF_ERROR(Replay(plan, sized.plan, bytes));
@@ -110,15 +111,52 @@ absl::StatusOr<bool> Check(const Device& device, int seed) {
   ASSIGN_OR_RETURN(const Outcome expected, RunTwice(plain, device, made.inputs));
   ASSIGN_OR_RETURN(const Outcome actual, RunTwice(plan, device, made.inputs));
   EXPECT_TRUE(actual.outputs == expected.outputs);
-  // A device has copies of the inputs.
-  int64_t allowed = bytes;
+  // A device has copies of the inputs, and a page of words for errors.
+  int64_t allowed = bytes + (device.memory().is_host() ? 0 : 1024);
   for (const Tensor& input : made.inputs)
     allowed += device.memory().is_host() ? 0 : input.byte_size();
   EXPECT_LE(actual.peak_bytes, allowed);
   return ForecastRun(plan, {}).bytes_written > 0;
 }
 
+absl::StatusOr<int> CheckLimits(const Device& device, int seed) {
+  ASSIGN_OR_RETURN(const Case made, RandomCase(device.target(), seed));
+  ASSIGN_OR_RETURN(Plan plan, Lower(made.graph, device.target()));
+  ASSIGN_OR_RETURN(plan.bounds, BindSymbols(plan.signature, made.inputs));
+  Random random(seed);
+  for (auto& [name, bound] : plan.bounds) bound = random.Int(8, 1 << random.Int(4, 14));
+  if (!CheckRequirements(plan.signature.requirements, plan.bounds).ok()) return 0;
+  ASSIGN_OR_RETURN(const auto queue, device.OpenQueue({.threads = kThreads}));
+  const auto scratch_of = [&](const KernelCall& call) { return queue->ScratchBytes(call); };
+  ASSIGN_OR_RETURN(const std::vector<Ints> limits, FindScratchLimits(plan, scratch_of));
+  int vetoes = 0;
+  for (int trial = 0; trial < 4; ++trial) {
+    DimValues dims = plan.bounds;
+    for (auto& [name, size] : dims) size = random.Int(1, size >> random.Int(0, 3));
+    if (!CheckRequirements(plan.signature.requirements, dims).ok()) continue;
+    for (size_t i = 0; i < plan.steps.size(); ++i) {
+      ASSIGN_OR_RETURN(BoundCall bound, BindCall(plan, plan.steps[i], dims));
+      if (bound.is_empty()) continue;
+      ASSIGN_OR_RETURN(const int64_t wanted, scratch_of(bound.call));
+      for (const int64_t limit : limits[i]) {
+        bound.call.scratch_limit = limit;
+        ASSIGN_OR_RETURN(const int64_t taken, scratch_of(bound.call));
+        EXPECT_LE(taken, limit) << bound.call.kernel << " with " << ToString(dims);
+        vetoes += wanted > limit ? 1 : 0;
+      }
+    }
+  }
+  return vetoes;
+}
+
 }  // namespace
+
+int CheckRandomScratchLimits(const Device& device, int seed) {
+  SCOPED_TRACE(testing::Message() << "seed " << seed);
+  const absl::StatusOr<int> vetoes = CheckLimits(device, seed);
+  EXPECT_EQ(vetoes.status(), absl::OkStatus());
+  return vetoes.value_or(0);
+}
 
 bool CheckRandomBudget(const Device& device, int seed) {
   SCOPED_TRACE(testing::Message() << "seed " << seed);

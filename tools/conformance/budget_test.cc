@@ -12,5 +12,12 @@ TEST(Budget, ChangesNoBitOfRandomGraphsAndTrainingStepsOnTheCpu) {
   EXPECT_GE(swapped, 10);
 }
 
+TEST(Budget, ScratchLimitsHoldForEverySizeWithinTheBoundsOnTheCpu) {
+  const auto device = OpenCpuDevice().value();
+  int vetoes = 0;
+  for (int seed = 0; seed < 150; ++seed) vetoes += CheckRandomScratchLimits(*device, seed);
+  EXPECT_GE(vetoes, 10);
+}
+
 }  // namespace
 }  // namespace thimble

@@ -1,6 +1,7 @@
 #include "ir/eval/evaluator.h"
 
 #include "gtest/gtest.h"
+#include "ir/control.h"
 #include "ir/onnx/import.h"
 #include "ir/rules/verify.h"
 #include "ir/status.h"
@@ -11,12 +12,13 @@ namespace thimble {
 namespace {
 
 // Imports with no more fixed than the model asks for.
-absl::StatusOr<Graph> ImportFor(const std::string& path, absl::Span<const Tensor> inputs) {
+absl::StatusOr<Graph> ImportFor(const std::string& path, const TensorMap& named) {
   ASSIGN_OR_RETURN(const OnnxModelInfo info, ReadOnnxInfo(path));
-  if (info.inputs.size() != inputs.size()) return Invalid("wrong number of inputs");
-  TensorMap named;
-  for (size_t i = 0; i < inputs.size(); ++i) named[info.inputs[i].name] = inputs[i];
   ImportOptions options;
+  for (const OnnxPortInfo& input : info.inputs) {
+    int64_t& count = options.input_counts[input.name] = named.count(input.name);
+    while (named.contains(ElementName(input.name, count))) ++count;
+  }
   while (true) {
     absl::StatusOr<Graph> graph = ImportOnnx(path, options);
     const std::optional<ImportNeeds> needs = NeedsOf(graph.status());
@@ -45,15 +47,20 @@ int CheckGradientsOf(const Graph& graph, absl::Span<const Tensor> inputs) {
 
 TEST(Conformance, EvaluatorAndGradientsStraightAfterImport) {
   int gradients = 0;
-  RunConformanceSuite([&](const std::string& path,
-                          absl::Span<const Tensor> inputs) -> absl::StatusOr<std::vector<Tensor>> {
+  const auto run = [&](const std::string& path,
+                       const TensorMap& named) -> absl::StatusOr<TensorMap> {
     SCOPED_TRACE(path);
-    ASSIGN_OR_RETURN(const Graph graph, ImportFor(path, inputs));
+    ASSIGN_OR_RETURN(const Graph graph, ImportFor(path, named));
     RETURN_IF_ERROR(Verify(graph));
-    ASSIGN_OR_RETURN(std::vector<Tensor> outputs, Evaluate(graph, inputs));
-    gradients += CheckGradientsOf(graph, inputs);
+    ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                     OrderInputs(graph.signature().inputs, named));
+    ASSIGN_OR_RETURN(const std::vector<Tensor> results, Evaluate(graph, inputs));
+    if (!results.empty() && !HasControl(graph)) gradients += CheckGradientsOf(graph, inputs);
+    TensorMap outputs;
+    for (size_t i = 0; i < results.size(); ++i) outputs[graph.outputs[i].name] = results[i];
     return outputs;
-  });
+  };
+  ExpectAsListed(RunCases(run));
   EXPECT_GT(gradients, 1000);
 }
 

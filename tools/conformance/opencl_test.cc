@@ -19,11 +19,17 @@ class OnOpenCl : public testing::TestWithParam<int> {
   static inline absl::StatusOr<std::shared_ptr<const Device>> device_;
 };
 
-TEST_P(OnOpenCl, ConformanceCasesPass) { CheckConformance(*device_, {GetParam(), kParts}); }
+TEST_P(OnOpenCl, ConformanceCasesPass) {
+  ExpectAsListed(RunCasesOn(*device_, {GetParam(), kParts}));
+}
 
 TEST_P(OnOpenCl, RandomGraphsAgreeWithTheEvaluator) {
   for (int seed = GetParam(); seed < kRandomGraphs; seed += kParts)
     CheckRandomGraph(*device_, seed);
+}
+
+TEST_P(OnOpenCl, ControlFlowAgreesWithTheEvaluator) {
+  CheckRandomControl(*device_, GetParam() + 1);
 }
 
 TEST_P(OnOpenCl, StateFollowsTheEvaluator) {
@@ -35,6 +41,14 @@ TEST_P(OnOpenCl, StateFollowsTheEvaluator) {
 TEST_P(OnOpenCl, BudgetsChangeNoBit) {
   CheckRandomBudget(**device_, 2 * GetParam() + 1);
   if (GetParam() % 20 == 1) CheckRandomBudget(**device_, GetParam() + 1);
+}
+
+TEST_P(OnOpenCl, ScratchLimitsHoldForEverySizeWithinTheBounds) {
+  int vetoes = 0;
+  for (int i = 0; i < 50; ++i) vetoes += CheckRandomScratchLimits(**device_, 50 * GetParam() + i);
+  if (GetParam() == 0) {
+    EXPECT_GT(vetoes, 0);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Part, OnOpenCl, testing::Range(0, kParts));

@@ -1,18 +1,22 @@
 #include "tools/conformance/suite.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
+#include <ranges>
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "gtest/gtest.h"
 #include "ir/io/file.h"
-#include "ir/io/tensor_file.h"
 #include "ir/onnx/import.h"
 #include "ir/status.h"
+#include "tools/conformance/case_files.h"
+#include "tools/conformance/draws.h"
 
 namespace thimble {
 namespace {
@@ -22,6 +26,7 @@ namespace fs = std::filesystem;
 // Those of the standard's own runner.
 constexpr double kRelativeTolerance = 1e-3;
 constexpr double kAbsoluteTolerance = 1e-7;
+constexpr double kNoisyTolerance = 1e-6;
 
 absl::StatusOr<std::string> ReadFileNamedBy(const char* variable) {
   const char* path = std::getenv(variable);
@@ -29,29 +34,19 @@ absl::StatusOr<std::string> ReadFileNamedBy(const char* variable) {
   return ReadFile(path);
 }
 
-// `prefix`0.pb, `prefix`1.pb and so on.
-absl::StatusOr<std::vector<Tensor>> ReadTensors(const fs::path& folder, std::string_view prefix) {
-  std::vector<Tensor> tensors;
-  while (true) {
-    const fs::path path = folder / absl::StrCat(prefix, tensors.size(), ".pb");
-    if (!fs::exists(path)) return tensors;
-    ASSIGN_OR_RETURN(tensors.emplace_back(), ReadTensorFile(path));
-  }
-}
-
-absl::Status Compare(const Tensor& actual, const Tensor& expected) {
+absl::Status Compare(const Tensor& actual, const Tensor& expected, double absolute) {
   if (actual.type() != expected.type()) {
     return absl::DataLossError(absl::StrCat(actual.type(), " instead of ", expected.type()));
   }
   if (actual == expected) return absl::OkStatus();
-  if (!IsFloat(actual.dtype())) return absl::DataLossError("the integers differ");
+  if (!IsFloat(actual.dtype()) && !IsCompact(actual.dtype()))
+    return absl::DataLossError("the integers differ");
   for (int64_t i = 0; i < actual.size(); ++i) {
     const double got = actual.GetAsDouble(i);
     const double want = expected.GetAsDouble(i);
-    const bool close =
-        std::isfinite(want)
-            ? std::abs(got - want) <= kAbsoluteTolerance + kRelativeTolerance * std::abs(want)
-            : got == want || (std::isnan(got) && std::isnan(want));
+    const bool close = std::isfinite(want)
+                           ? std::abs(got - want) <= absolute + kRelativeTolerance * std::abs(want)
+                           : got == want || (std::isnan(got) && std::isnan(want));
     if (!close) {
       return absl::DataLossError(absl::StrCat("element ", i, " is ", got, " instead of ", want));
     }
@@ -61,18 +56,25 @@ absl::Status Compare(const Tensor& actual, const Tensor& expected) {
 
 absl::Status RunDataSet(const fs::path& folder, const ModelRunner& run) {
   const std::string model = folder.parent_path() / "model.onnx";
-  const absl::StatusOr<std::vector<Tensor>> inputs = ReadTensors(folder, "input_");
+  ASSIGN_OR_RETURN(const OnnxModelInfo info, ReadOnnxInfo(model));
+  const absl::StatusOr<TensorMap> inputs = ReadCaseFiles(folder / "input_", info.inputs);
   if (!inputs.ok()) {
-    // No caller could pass a string or a sequence either, so the model itself must be refused.
+    // No caller could pass a string either, so the model itself must be refused.
     RETURN_IF_ERROR(ImportOnnx(model).status());
     return absl::DataLossError(inputs.status().message());
   }
-  ASSIGN_OR_RETURN(const std::vector<Tensor> actual, run(model, *inputs));
-  const absl::StatusOr<std::vector<Tensor>> expected = ReadTensors(folder, "output_");
+  const std::string name = folder.parent_path().filename();
+  if (ExpectsParticularDraws(name)) return CheckDistribution(model, *inputs, run);
+  const double absolute = ExpectsRoundingNoise(name) ? kNoisyTolerance : kAbsoluteTolerance;
+  ASSIGN_OR_RETURN(const TensorMap actual, run(model, *inputs));
+  const absl::StatusOr<TensorMap> expected = ReadCaseFiles(folder / "output_", info.outputs);
   if (!expected.ok()) return absl::DataLossError(expected.status().message());
-  if (actual.size() != expected->size()) return absl::DataLossError("wrong number of outputs");
-  for (size_t i = 0; i < actual.size(); ++i) {
-    RETURN_IF_ERROR(WithContext(Compare(actual[i], (*expected)[i]), absl::StrCat("output ", i)));
+  if (!std::ranges::equal(actual | std::views::keys, *expected | std::views::keys)) {
+    return absl::DataLossError("the outputs have other names");
+  }
+  for (const auto& [output, tensor] : *expected) {
+    RETURN_IF_ERROR(WithContext(Compare(actual.at(output), tensor, absolute),
+                                absl::StrCat("output '", output, "'")));
   }
   return absl::OkStatus();
 }
@@ -100,15 +102,31 @@ std::set<std::string> CaseNames(const fs::path& root) {
   return names;
 }
 
+bool IsChosen(const std::string& name) {
+  const char* chosen = std::getenv("CONFORMANCE_CASES");
+  const std::vector<std::string_view> words = absl::StrSplit(chosen != nullptr ? chosen : "", ',');
+  return std::ranges::any_of(words, [&](auto word) { return absl::StrContains(name, word); });
+}
+
 }  // namespace
 
-void RunConformanceSuite(const ModelRunner& run, Part part) {
-  const absl::StatusOr<std::string> location = ReadFileNamedBy("ONNX_TESTDATA_LOCATION");
+bool ExpectsRoundingNoise(std::string_view name) { return name.starts_with("test_dft_inverse"); }
+
+absl::StatusOr<SuiteResults> RunCases(const ModelRunner& run, Part part) {
+  ASSIGN_OR_RETURN(const std::string location, ReadFileNamedBy("ONNX_TESTDATA_LOCATION"));
+  SuiteResults results = {std::string(absl::StripAsciiWhitespace(location))};
+  for (int position = 0; const std::string& name : CaseNames(results.root)) {
+    if (!IsChosen(name) || position++ % part.count != part.index) continue;
+    results.cases[name] = RunCase(fs::path(results.root) / name, run);
+  }
+  return results;
+}
+
+void ExpectAsListed(const absl::StatusOr<SuiteResults>& results) {
   const absl::StatusOr<std::string> list = ReadFileNamedBy("UNSUPPORTED_LIST");
-  ASSERT_TRUE(location.ok()) << location.status();
+  ASSERT_TRUE(results.ok()) << results.status();
   ASSERT_TRUE(list.ok()) << list.status();
-  const fs::path root = absl::StripAsciiWhitespace(*location);
-  const std::set<std::string> cases = CaseNames(root);
+  const std::set<std::string> cases = CaseNames(results->root);
   ASSERT_FALSE(cases.empty());
 
   std::set<std::string_view> listed;
@@ -118,21 +136,17 @@ void RunConformanceSuite(const ModelRunner& run, Part part) {
     EXPECT_TRUE(cases.contains(std::string(line))) << line << " is listed, but is no test";
   }
   int passed = 0;
-  int tried = 0;
-  for (int position = 0; const std::string& name : cases) {
-    if (position++ % part.count != part.index) continue;
-    ++tried;
-    const absl::Status status = RunCase(root / name, run);
+  for (const auto& [name, status] : results->cases) {
     passed += static_cast<int>(status.ok());
     if (!listed.contains(name)) {
       if (!status.ok()) ADD_FAILURE() << name << " fails: " << Text(status);
     } else if (status.ok()) {
-      ADD_FAILURE() << name << " passes: take it out of unsupported.txt";
+      ADD_FAILURE() << name << " passes: run tools/conformance/update";
     } else if (!absl::IsUnimplemented(status)) {
       ADD_FAILURE() << name << " must be refused as unsupported, but gives: " << Text(status);
     }
   }
-  std::cout << passed << " of " << tried << " cases pass\n";
+  std::cout << passed << " of " << results->cases.size() << " cases pass\n";
 }
 
 }  // namespace thimble
