@@ -1,20 +1,15 @@
 #include "ir/io/npz_array.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
+#include <cmath>
 #include <functional>
 #include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
-#include "ir/io/file.h"
 #include "ir/io/npy_format.h"
+#include "ir/io/spill_file.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -22,42 +17,8 @@ namespace {
 
 // Checking more would hold up the start of a run for many seconds.
 constexpr int64_t kMaxCheckedBytes = int64_t{1} << 30;
-constexpr int64_t kInflateBytes = 1 << 20;
-// Each column of a block is one read, so a larger block needs fewer.
-constexpr int64_t kTransposeBytes = 16 << 20;
-
-using Append = absl::FunctionRef<absl::Status(absl::Span<const std::byte>)>;
-
-// A file with no name, of the `bytes` that `fill` appends.
-absl::StatusOr<std::shared_ptr<const ByteSource>> Spool(
-    int64_t bytes, absl::FunctionRef<absl::Status(Append)> fill) {
-  const char* chosen = std::getenv("TMPDIR");
-  // Unlike /tmp, /var/tmp is seldom held in memory.
-  const std::string folder = chosen != nullptr && *chosen != '\0' ? chosen
-                             : access("/var/tmp", W_OK) == 0      ? "/var/tmp"
-                                                                  : "/tmp";
-  const auto failure = [&] {
-    const int error = errno;
-    return absl::ErrnoToStatus(error, absl::StrCat("cannot unpack it into ", folder,
-                                                   " (set TMPDIR, or save it with numpy.savez)"));
-  };
-  std::string path = folder + "/thimble-XXXXXX";
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor < 0) return failure();
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  auto file = ftruncate(descriptor, bytes) == 0 ? OpenFile(path) : failure();
-  unlink(path.c_str());
-  RETURN_IF_ERROR(file.status());
-  RETURN_IF_ERROR(fill([&](absl::Span<const std::byte> piece) {
-    while (!piece.empty()) {
-      const ssize_t count = write(descriptor, piece.data(), piece.size());
-      if (count < 0 && errno != EINTR) return failure();
-      piece.remove_prefix(std::max<ssize_t>(count, 0));
-    }
-    return absl::OkStatus();
-  }));
-  return file;
-}
+// Unpacking holds two such blocks at most, which a budget's allowance for the heap covers.
+constexpr int64_t kBlockBytes = 256 << 10;
 
 // Elements as NumPy stores them, uncompressed.
 struct StoredArray {
@@ -66,13 +27,7 @@ struct StoredArray {
     part.shape[0] = count;
     return DecodeNpyElements(part, [&](absl::Span<std::byte> to) {
       if (to.empty()) return absl::OkStatus();
-      if (!layout.fortran_order) return file->Read(offset + first * (std::ssize(to) / count), to);
-      const int64_t width = ByteSize(layout.dtype);
-      for (int64_t column = 0; !to.empty(); ++column, to.remove_prefix(count * width)) {
-        RETURN_IF_ERROR(file->Read(offset + (column * layout.shape[0] + first) * width,
-                                   to.first(count * width)));
-      }
-      return absl::OkStatus();
+      return file->Read(offset + first * (std::ssize(to) / count), to);
     });
   }
 
@@ -83,32 +38,72 @@ struct StoredArray {
   NpyLayout layout;
 };
 
-absl::StatusOr<StoredArray> Inflate(ZipReader& reader, const NpyLayout& layout) {
+absl::StatusOr<std::shared_ptr<SpillFile>> RoomFor(const StoredArray& array,
+                                                   const std::string& folder) {
+  return WithContext(SpillFile::Create(folder, array.bytes()), "cannot unpack it");
+}
+
+absl::StatusOr<StoredArray> Inflate(ZipReader& reader, const NpyLayout& layout,
+                                    const std::string& folder) {
   StoredArray array = {.layout = layout};
-  ASSIGN_OR_RETURN(array.file, Spool(array.bytes(), [&](Append append) {
-                     std::vector<std::byte> buffer(std::min(array.bytes(), kInflateBytes));
-                     for (int64_t left = array.bytes(); left > 0; left -= kInflateBytes) {
-                       const auto piece = absl::MakeSpan(buffer).subspan(0, left);
-                       RETURN_IF_ERROR(reader.Read(piece));
-                       RETURN_IF_ERROR(append(piece));
-                     }
-                     return reader.Finish();
-                   }));
+  ASSIGN_OR_RETURN(const std::shared_ptr<SpillFile> file, RoomFor(array, folder));
+  std::vector<std::byte> buffer(std::min(array.bytes(), kBlockBytes));
+  for (int64_t done = 0; done < array.bytes(); done += kBlockBytes) {
+    const auto piece = absl::MakeSpan(buffer).subspan(0, array.bytes() - done);
+    RETURN_IF_ERROR(reader.Read(piece));
+    RETURN_IF_ERROR(file->Write(done, piece));
+  }
+  RETURN_IF_ERROR(reader.Finish());
+  array.file = file;
   return array;
 }
 
-absl::StatusOr<StoredArray> ToRowMajor(const StoredArray& from) {
-  const int64_t count = from.layout.shape[0];
-  const int64_t block = std::max<int64_t>(1, kTransposeBytes / (from.bytes() / count));
-  StoredArray array = {.layout = {from.layout.dtype, from.layout.shape, false, false}};
-  ASSIGN_OR_RETURN(array.file, Spool(from.bytes(), [&](Append append) -> absl::Status {
-                     for (int64_t first = 0; first < count; first += block) {
-                       ASSIGN_OR_RETURN(const Tensor rows,
-                                        from.Read(first, std::min(block, count - first)));
-                       RETURN_IF_ERROR(append(absl::MakeConstSpan(rows.data(), rows.byte_size())));
-                     }
-                     return absl::OkStatus();
-                   }));
+// Where the element that is `index`th in row-major order stands in column-major order.
+int64_t ColumnMajorPosition(absl::Span<const int64_t> shape, int64_t index) {
+  int64_t position = 0;
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
+    position = position * shape[axis] + index % shape[axis];
+  }
+  return position;
+}
+
+// Goes by tiles of some elements of some examples. Each element of a tile is one read, and each
+// example one write, so tiles are as square as the array allows.
+absl::StatusOr<StoredArray> ToRowMajor(const StoredArray& from, const std::string& folder) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<SpillFile> file, RoomFor(from, folder));
+  const int64_t width = ByteSize(from.layout.dtype);
+  const int64_t examples = from.layout.shape[0];
+  const auto example_shape = absl::MakeConstSpan(from.layout.shape).subspan(1);
+  const int64_t elements = ElementCount(example_shape);
+  const int64_t room = kBlockBytes / width;
+  const auto side = static_cast<int64_t>(std::sqrt(room));
+  const int64_t tile_columns = std::min(elements, std::max(side, room / examples));
+  const int64_t tile_rows = std::min(examples, room / tile_columns);
+  std::vector<std::byte> column(tile_rows * width);
+  std::vector<std::byte> tile(tile_rows * tile_columns * width);
+  for (int64_t top = 0; top < examples; top += tile_rows) {
+    const int64_t rows = std::min(tile_rows, examples - top);
+    for (int64_t left = 0; left < elements; left += tile_columns) {
+      const int64_t columns = std::min(tile_columns, elements - left);
+      for (int64_t j = 0; j < columns; ++j) {
+        const int64_t first = ColumnMajorPosition(example_shape, left + j) * examples + top;
+        RETURN_IF_ERROR(from.file->Read(from.offset + first * width,
+                                        absl::MakeSpan(column).first(rows * width)));
+        for (int64_t i = 0; i < rows; ++i) {
+          std::copy_n(&column[i * width], width, &tile[(i * columns + j) * width]);
+        }
+      }
+      // Whole examples follow each other in the file.
+      const int64_t run = columns == elements ? rows : 1;
+      for (int64_t i = 0; i < rows; i += run) {
+        RETURN_IF_ERROR(
+            file->Write(((top + i) * elements + left) * width,
+                        {&tile[i * columns * width], static_cast<size_t>(run * columns * width)}));
+      }
+    }
+  }
+  StoredArray array = {file, 0, from.layout};
+  array.layout.fortran_order = false;
   return array;
 }
 
@@ -116,8 +111,11 @@ class NpzArray final : public ExampleArray {
  public:
   // `reader` stands at the first element.
   NpzArray(std::shared_ptr<const ByteSource> archive, std::unique_ptr<ZipReader> reader,
-           NpyLayout layout)
-      : archive_(std::move(archive)), reader_(std::move(reader)), layout_(std::move(layout)) {}
+           NpyLayout layout, std::string spill_folder)
+      : archive_(std::move(archive)),
+        reader_(std::move(reader)),
+        layout_(std::move(layout)),
+        spill_folder_(std::move(spill_folder)) {}
 
   DType dtype() const override { return layout_.dtype; }
   const Ints& shape() const override { return layout_.shape; }
@@ -135,15 +133,16 @@ class NpzArray final : public ExampleArray {
       array.offset = *offset;
       if (array.bytes() <= kMaxCheckedBytes) RETURN_IF_ERROR(reader_->Finish());
     } else {
-      ASSIGN_OR_RETURN(array, Inflate(*reader_, layout_));
+      ASSIGN_OR_RETURN(array, Inflate(*reader_, layout_, spill_folder_));
     }
     if (!layout_.fortran_order || array.bytes() == 0) return array;
-    return ToRowMajor(array);
+    return ToRowMajor(array, spill_folder_);
   }
 
   std::shared_ptr<const ByteSource> archive_;
   std::unique_ptr<ZipReader> reader_;
   NpyLayout layout_;
+  std::string spill_folder_;
   mutable std::once_flag prepared_;
   mutable absl::StatusOr<StoredArray> stored_;
 };
@@ -151,11 +150,13 @@ class NpzArray final : public ExampleArray {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const ExampleArray>> OpenNpzArray(
-    std::shared_ptr<const ByteSource> archive, const ZipEntry& entry) {
+    std::shared_ptr<const ByteSource> archive, const ZipEntry& entry,
+    const std::string& spill_folder) {
   ASSIGN_OR_RETURN(std::unique_ptr<ZipReader> reader, ZipReader::Open(archive, entry));
   ASSIGN_OR_RETURN(NpyLayout layout,
                    DecodeNpyHeader(entry.size, std::bind_front(&ZipReader::Read, reader.get())));
-  return std::make_shared<const NpzArray>(std::move(archive), std::move(reader), std::move(layout));
+  return std::make_shared<const NpzArray>(std::move(archive), std::move(reader), std::move(layout),
+                                          spill_folder);
 }
 
 }  // namespace thimble

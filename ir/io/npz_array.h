@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "ir/constant.h"
@@ -12,6 +13,7 @@ namespace thimble {
 
 // Reads only the header. OpenNpzExamples says what the first Read does.
 absl::StatusOr<std::shared_ptr<const ExampleArray>> OpenNpzArray(
-    std::shared_ptr<const ByteSource> archive, const ZipEntry& entry);
+    std::shared_ptr<const ByteSource> archive, const ZipEntry& entry,
+    const std::string& spill_folder);
 
 }  // namespace thimble

@@ -21,9 +21,9 @@ constexpr int64_t kLabelsAtOnce = 1 << 16;
 
 }  // namespace
 
-absl::StatusOr<Examples> OpenExamples(const std::string& path) {
+absl::StatusOr<Examples> OpenExamples(const std::string& path, const std::string& spill_dir) {
   return NoThrow([&]() -> absl::StatusOr<Examples> {
-    if (!SniffKind(path)) return OpenNpzExamples(path);
+    if (!SniffKind(path)) return OpenNpzExamples(path, spill_dir);
     ASSIGN_OR_RETURN(const DatasetFile dataset, DatasetFile::Open(path));
     return dataset.ToExamples();
   });
