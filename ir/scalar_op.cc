@@ -9,9 +9,11 @@ enum Domain : uint8_t {
   kFloats = 1,
   kIntegers = 2,
   kBools = 4,
+  kCompacts = 8,
   kNumbers = kFloats | kIntegers,
   kBits = kIntegers | kBools,
-  kAny = kNumbers | kBools,
+  kOrdered = kNumbers | kBools,
+  kAny = kOrdered | kCompacts,
 };
 
 struct ScalarOpInfo {
@@ -24,6 +26,7 @@ struct ScalarOpInfo {
 // In the order of ScalarOp.
 constexpr auto kScalarOps = std::to_array<ScalarOpInfo>({
     {"cast", 1, kAny},
+    {"bitcast", 1, kNumbers},
     {"neg", 1, kNumbers},
     {"abs", 1, kNumbers},
     {"sign", 1, kNumbers},
@@ -33,11 +36,11 @@ constexpr auto kScalarOps = std::to_array<ScalarOpInfo>({
     {"div", 2, kNumbers},
     {"rem", 2, kNumbers},
     {"pow", 2, kNumbers},
-    {"min", 2, kAny},
-    {"max", 2, kAny},
-    {"equal", 2, kAny, true},
-    {"less", 2, kAny, true},
-    {"less_equal", 2, kAny, true},
+    {"min", 2, kOrdered},
+    {"max", 2, kOrdered},
+    {"equal", 2, kOrdered, true},
+    {"less", 2, kOrdered, true},
+    {"less_equal", 2, kOrdered, true},
     {"select", 3, kAny},
     {"not", 1, kBits},
     {"and", 2, kBits},
@@ -77,7 +80,15 @@ const ScalarOpInfo& Info(ScalarOp op) { return kScalarOps[static_cast<size_t>(op
 
 Domain DomainOf(DType type) {
   if (IsFloat(type)) return kFloats;
+  if (IsCompact(type)) return kCompacts;
   return IsInteger(type) ? kIntegers : kBools;
+}
+
+std::optional<DType> BitcastType(DType type) {
+  using enum DType;
+  if (type == kF32 || type == kI32) return type == kF32 ? kI32 : kF32;
+  if (type == kF64 || type == kI64) return type == kF64 ? kI64 : kF64;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -94,6 +105,7 @@ std::optional<ScalarOp> ParseScalarOp(std::string_view name) {
 
 std::optional<DType> ResultType(ScalarOp op, std::span<const DType> operands) {
   if (std::ssize(operands) != Arity(op)) return std::nullopt;
+  if (op == ScalarOp::kBitcast) return BitcastType(operands[0]);
   if (op == ScalarOp::kSelect) {
     if (operands[0] != DType::kBool) return std::nullopt;
     operands = operands.subspan(1);

@@ -17,8 +17,11 @@ namespace thimble {
 // Integer arithmetic wraps around.
 enum class ScalarOp : uint8_t {
   // Any type to any type. A float becomes an integer by truncation, saturating, with NaN as 0; an
-  // integer narrows by wrapping; anything but zero becomes true.
+  // integer narrows by wrapping; anything but zero becomes true. A compact type is cast only to and
+  // from f32, and no other op but kSelect takes it.
   kCast,
+  // f32 to i32 and f64 to i64, or back, with the same bits. A signalling NaN may come out quiet.
+  kBitcast,
 
   // Floats and integers.
   kNeg,

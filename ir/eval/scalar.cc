@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "absl/log/log.h"
+#include "ir/compact.h"
 
 namespace thimble::eval {
 namespace {
@@ -159,6 +160,14 @@ uint64_t ApplyToIntegers(ScalarOp op, DType type, uint64_t a, uint64_t b) {
   }
 }
 
+Scalar Bitcast(Scalar x, DType from) {
+  if (from == DType::kF32) {
+    return Scalar::OfInteger(std::bit_cast<int32_t>(static_cast<float>(x.real())));
+  }
+  if (from != DType::kI32) return x;
+  return Scalar::OfReal(std::bit_cast<float>(static_cast<uint32_t>(x.bits)));
+}
+
 }  // namespace
 
 void Load(const Tensor& tensor, int64_t offset, int64_t stride, absl::Span<Scalar> values) {
@@ -203,12 +212,17 @@ void Store(Scalar value, Tensor& tensor, int64_t offset) {
 }
 
 Scalar Cast(Scalar x, DType from, DType to) {
+  if (IsCompact(from)) {
+    return Scalar::OfReal(DecodeCompact(FormatOf(from), static_cast<uint32_t>(x.bits)));
+  }
+  if (IsCompact(to)) return {EncodeCompact(FormatOf(to), static_cast<float>(x.real()))};
   if (to == DType::kBool) return Truth(IsFloat(from) ? x.real() != 0 : x.bits != 0);
   if (IsFloat(from)) return IsFloat(to) ? Round(x.real(), to) : FloatToInteger(x.real(), to);
   return IsFloat(to) ? IntegerToFloat(x, from, to) : Wrap(x.bits, to);
 }
 
 Scalar Apply(ScalarOp op, DType type, Scalar a, Scalar b) {
+  if (op == ScalarOp::kBitcast) return Bitcast(a, type);
   return IsFloat(type) ? ApplyToFloats(op, type, a.real(), b.real())
                        : Wrap(ApplyToIntegers(op, type, a.bits, b.bits), type);
 }

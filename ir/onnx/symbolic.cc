@@ -104,6 +104,7 @@ Result ApplyToExact(ScalarOp op, DType result, const SymbolicNumber& a, const Sy
 
 Result Apply(ScalarOp op, DType result, absl::Span<const SymbolicNumber> operands) {
   const auto& [numerator, denominator] = operands[0];
+  if (op == ScalarOp::kBitcast) return std::nullopt;
   if (op == ScalarOp::kFloor) return {{FloorDiv(numerator, denominator)}};
   if (op == ScalarOp::kCeil) return {{CeilDiv(numerator, denominator)}};
   if (op == ScalarOp::kCast) {

@@ -117,6 +117,8 @@ ValueId Discontinuous(Draft& d) {
   // Times a power of two it is still exact.
   const ValueId spread = d.Mul(x, d.ScalarLike(x, 4));
   if (d.random.OneIn(3)) return d.Cast(spread, RandomIntegerType(d));
+  // Zero has two spellings, of which a rewrite may pick either.
+  if (d.random.OneIn(6)) return d.Map(kBitcast, {d.Map(kAbs, {x})});
   return d.Map(d.random.Pick({kSign, kFloor, kCeil, kRound}), {spread});
 }
 

@@ -1,9 +1,11 @@
 // The elementwise function for each op and type.
 #include <array>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
 #include "backends/cpu/kernels/lane_ops.h"
+#include "ir/compact.h"
 
 #include "backends/cpu/kernels/dispatch.h"
 
@@ -59,6 +61,35 @@ void SweepCast(const void* a, const void*, const void*, void* out, int64_t count
   for (int64_t i = 0; i < count; ++i) result[i] = ConvertLane<To>(x[i]);
 }
 
+// SSE2 has no instructions for these, and Highway's stand-ins do not round to nearest.
+#if HWY_TARGET != HWY_SSE2
+constexpr hn::Rebind<hwy::float16_t, Floats> kHalves;
+
+template <>
+void SweepCast<Float16, float>(const void* a, const void*, const void*, void* out, int64_t count) {
+  const auto* x = static_cast<const Float16*>(a);
+  auto* result = static_cast<float*>(out);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto halves = hn::LoadU(kHalves, reinterpret_cast<const hwy::float16_t*>(x + i));
+    hn::StoreU(hn::PromoteTo(kFloats, halves), kFloats, result + i);
+  }
+  for (; i < count; ++i) result[i] = Widen(x[i]);
+}
+
+template <>
+void SweepCast<float, Float16>(const void* a, const void*, const void*, void* out, int64_t count) {
+  const auto* x = static_cast<const float*>(a);
+  auto* result = static_cast<Float16*>(out);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    hn::StoreU(hn::DemoteTo(kHalves, hn::LoadU(kFloats, x + i)), kHalves,
+               reinterpret_cast<hwy::float16_t*>(result + i));
+  }
+  for (; i < count; ++i) result[i] = NarrowFloat<Float16>(x[i]);
+}
+#endif
+
 void SweepLogicalNot(const void* a, const void*, const void*, void* out, int64_t count) {
   const auto* x = static_cast<const uint8_t*>(a);
   auto* result = static_cast<uint8_t*>(out);
@@ -81,6 +112,11 @@ void SweepSelect(const void* a, const void* b, const void* c, void* out, int64_t
   }
 }
 
+template <size_t kBytes>
+void SweepBitcast(const void* a, const void*, const void*, void* out, int64_t count) {
+  std::memmove(out, a, count * kBytes);
+}
+
 template <ScalarOp kOp, typename T>
 constexpr ElementwiseFn Function() {
   using enum ScalarOp;
@@ -89,6 +125,8 @@ constexpr ElementwiseFn Function() {
       std::is_floating_point_v<T> ? !kOnBits : std::is_integral_v<T> && kOp < kIsNan;
   if constexpr (kOp == kSelect) {
     return SweepSelect<sizeof(T)>;
+  } else if constexpr (kOp == kBitcast) {
+    return SweepBitcast<sizeof(T)>;
   } else if constexpr (kOp == kCast || !kApplies) {
     return nullptr;
   } else if constexpr (std::is_same_v<T, bool>) {
@@ -119,7 +157,44 @@ constexpr ElementwiseFn CastFunction() {
   }
 }
 
+template <DType kType>
+void SweepDecode(const void* a, const void*, const void*, void* out, int64_t count) {
+  constexpr CompactFormat kFormat = FormatOf(kType);
+  THIMBLE_VECTORIZE
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<float*>(out)[i] = DecodeCompact(kFormat, static_cast<const uint8_t*>(a)[i]);
+  }
+}
+
+template <DType kType>
+void SweepEncode(const void* a, const void*, const void*, void* out, int64_t count) {
+  constexpr CompactFormat kFormat = FormatOf(kType);
+  THIMBLE_VECTORIZE
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<uint8_t*>(out)[i] = EncodeCompact(kFormat, static_cast<const float*>(a)[i]);
+  }
+}
+
+constexpr size_t kFirstCompact = static_cast<size_t>(DType::kBool) + 1;
+
+template <size_t... kTypes>
+constexpr auto CompactCasts(std::index_sequence<kTypes...>) {
+  return std::array{std::pair<ElementwiseFn, ElementwiseFn>{
+      SweepDecode<DType{kFirstCompact + kTypes}>, SweepEncode<DType{kFirstCompact + kTypes}>}...};
+}
+
+ElementwiseFn FindCompactCast(DType from, DType to) {
+  static constexpr auto kCasts =
+      CompactCasts(std::make_index_sequence<kDTypeCount - kFirstCompact>());
+  const auto& [decode, encode] = kCasts[static_cast<size_t>(std::max(from, to)) - kFirstCompact];
+  if (to == DType::kF32) return decode;
+  return from == DType::kF32 ? encode : nullptr;
+}
+
 ElementwiseFn FindElementwise(ScalarOp op, DType operand, DType result) {
+  if (op == ScalarOp::kCast && (IsCompact(operand) || IsCompact(result))) {
+    return FindCompactCast(operand, result);
+  }
   return VisitDType(operand, [&]<typename T>(std::type_identity<T>) {
     static constexpr auto kFunctions = FunctionsOn<T>(std::make_index_sequence<kScalarOpCount>());
     if (op != ScalarOp::kCast) return kFunctions[static_cast<size_t>(op)];

@@ -7,10 +7,12 @@
 #include "absl/log/log.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "backends/opencl/kernels/sources.h"
+#include "ir/compact.h"
 
 namespace thimble::opencl {
 namespace {
@@ -113,6 +115,12 @@ std::string FloatToIntegerPattern(DType to) {
 // A narrow float is left for the caller to round.
 std::string CastPattern(DType from, DType to, int width) {
   if (from == to) return "$a";
+  if (IsCompact(from) || IsCompact(to)) {
+    const CompactFormat format = FormatOf(std::max(from, to));
+    return absl::StrFormat("scalar_%s($a, %d, %d, %du, %d, %d)",
+                           IsCompact(to) ? "encode" : "decode", static_cast<int>(format.kind),
+                           format.bits, format.largest, format.fraction_bits, format.bias);
+  }
   if (to == DType::kBool) return "$a != 0";
   if (width > 1) return "$a ? ($T)(1) : ($T)(0)";  // From bool, the one cast that is left.
   if (IsInteger(to)) return IsFloat(from) ? FloatToIntegerPattern(to) : Wrapped("$a");
@@ -124,6 +132,7 @@ std::string CastPattern(DType from, DType to, int width) {
 // `from` is the type of the first operand.
 std::string Pattern(ScalarOp op, DType from, DType to, int width) {
   if (op == kCast) return CastPattern(from, to, width);
+  if (op == kBitcast) return "as_$T($a)";
   if (op == kSelect) return "$a ? $b : $c";
   if (op == kEqual) return "$a == $b";
   if (from == DType::kBool) return BoolPattern(op);
@@ -222,7 +231,7 @@ std::string ValueType(DType dtype, int width) {
   static constexpr std::array kNames = {"float", "double", "float", "float", "char",
                                         "short", "int",    "long",  "uchar", "ushort",
                                         "uint",  "ulong",  "uchar"};
-  const std::string name = kNames[static_cast<size_t>(dtype)];
+  const std::string name = IsCompact(dtype) ? "uchar" : kNames[static_cast<size_t>(dtype)];
   return width == 1 ? name : absl::StrCat(name, width);
 }
 
