@@ -17,6 +17,12 @@ Shape JoinShapes(absl::Span<const Shape> parts) {
   return joined;
 }
 
+Ints FromFront(int rank, int64_t axis) {
+  Ints perm = AxisRange(1, rank);
+  perm.insert(perm.begin() + axis, 0);
+  return perm;
+}
+
 Ints AxisRange(int64_t begin, int64_t end) {
   Ints axes;
   for (int64_t axis = begin; axis < end; ++axis) axes.push_back(axis);
@@ -32,6 +38,10 @@ ValueId Plus(Builder& b, ValueId x, double term) { return b.Add(x, NumberLike(b,
 
 ValueId Times(Builder& b, ValueId x, double factor) {
   return factor == 1 ? x : b.Mul(x, NumberLike(b, x, factor));
+}
+
+ValueId VectorOf(Builder& b, const std::vector<double>& values, DType type) {
+  return b.Cast(b.Literal(Tensor::Of<double>({std::ssize(values)}, values)), type);
 }
 
 ValueId SizeAs(Builder& b, const Dim& size, DType type) {
@@ -54,6 +64,10 @@ ValueId IotaAt(Builder& b, const Dim& size, int64_t axis, int rank) {
 
 ValueId Clamp(Builder& b, ValueId x, ValueId low, ValueId high) {
   return b.Map(ScalarOp::kMin, {b.Map(ScalarOp::kMax, {x, low}), high});
+}
+
+std::pair<ValueId, ValueId> Rotate(Builder& b, ValueId x, ValueId y, ValueId cos, ValueId sin) {
+  return {b.Sub(b.Mul(x, cos), b.Mul(y, sin)), b.Add(b.Mul(y, cos), b.Mul(x, sin))};
 }
 
 ValueId FloorMod(Builder& b, ValueId x, ValueId divisor) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -13,6 +14,8 @@ namespace thimble {
 // The sizes of the axes from `begin` up to `end`, or on to the last.
 Shape SubShape(const Shape& shape, size_t begin, size_t end = kMaxRank);
 Shape JoinShapes(absl::Span<const Shape> parts);
+// The transpose that takes axis 0 to `axis`, and keeps the order of the others.
+Ints FromFront(int rank, int64_t axis);
 // {begin, ..., end - 1}.
 Ints AxisRange(int64_t begin, int64_t end);
 
@@ -20,6 +23,7 @@ Ints AxisRange(int64_t begin, int64_t end);
 ValueId NumberLike(Builder& b, ValueId x, double value);
 ValueId Plus(Builder& b, ValueId x, double term);
 ValueId Times(Builder& b, ValueId x, double factor);
+ValueId VectorOf(Builder& b, const std::vector<double>& values, DType type);
 ValueId SizeAs(Builder& b, const Dim& size, DType type);
 // `x`, with sizes of 1 after its own, so that its first axis meets `axis` of a tensor of `rank`.
 ValueId AlignAt(Builder& b, ValueId x, int64_t axis, int rank);
@@ -27,6 +31,8 @@ ValueId AlignAt(Builder& b, ValueId x, int64_t axis, int rank);
 ValueId IotaAt(Builder& b, const Dim& size, int64_t axis, int rank);
 
 ValueId Clamp(Builder& b, ValueId x, ValueId low, ValueId high);
+// The point (x, y), turned about the origin.
+std::pair<ValueId, ValueId> Rotate(Builder& b, ValueId x, ValueId y, ValueId cos, ValueId sin);
 // Has the sign of the divisor.
 ValueId FloorMod(Builder& b, ValueId x, ValueId divisor);
 ValueId Flip(Builder& b, ValueId x, int64_t axis);

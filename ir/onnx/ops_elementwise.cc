@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/onnx/convert.h"
 #include "ir/onnx/idioms.h"
 #include "ir/onnx/lowerings.h"
 #include "ir/status.h"
@@ -106,42 +107,62 @@ OnnxResult Where(OnnxCall& c) { return c.b.Select(c.In(0), c.In(1), c.In(2)); }
 
 OnnxResult Cast(OnnxCall& c) {
   ASSIGN_OR_RETURN(const DType type, c.Type("to"));
-  return c.b.Cast(c.In(0), type);
+  return OnnxCast(c, c.In(0), type);
 }
 
-OnnxResult CastLike(OnnxCall& c) { return c.b.Cast(c.In(0), c.b.dtype(c.In(1))); }
+OnnxResult CastLike(OnnxCall& c) { return OnnxCast(c, c.In(0), c.b.dtype(c.In(1))); }
+
+// An integer whose low bits are those of `x`. A 16-bit float goes by way of f32, where a NaN
+// may change its bits.
+ValueId BitsOf(Builder& b, ValueId x) {
+  const DType type = b.dtype(x);
+  if (!IsFloat(type)) return x;
+  if (!IsNarrowFloat(type)) return b.Map(kBitcast, {x});
+  const auto number = [&](double value) { return b.Scalar(DType::kI32, value); };
+  const ValueId wide = b.Cast(x, DType::kF32);
+  const ValueId bits = b.Map(kBitcast, {wide});
+  const ValueId top = b.Map(kShiftRight, {bits, number(16)});
+  if (type == DType::kBF16) return top;
+  const ValueId size = b.Map(kAbs, {wide});
+  const ValueId shifted = b.Map(kShiftRight, {b.Map(kAnd, {bits, number(0x7fffffff)}), number(13)});
+  const ValueId normal =
+      b.Select(b.Map(kLess, {shifted, number(255 << 10)}), b.Sub(shifted, number(112 << 10)),
+               b.Sub(shifted, number(224 << 10)));
+  const ValueId magnitude = b.Select(b.Map(kLess, {size, b.ScalarLike(size, 0x1p-14)}),
+                                     b.Cast(Times(b, size, 0x1p24), DType::kI32), normal);
+  return b.Map(kOr, {magnitude, b.Map(kAnd, {top, number(0x8000)})});
+}
+
+// The other way.
+ValueId FromBits(Builder& b, ValueId bits, DType type) {
+  if (!IsFloat(type)) return b.Cast(bits, type);
+  bits = b.Cast(bits, type == DType::kF64 ? DType::kI64 : DType::kI32);
+  if (!IsNarrowFloat(type)) return b.Map(kBitcast, {bits});
+  const auto number = [&](double value) { return b.Scalar(DType::kI32, value); };
+  const ValueId top = b.Map(kShiftLeft, {bits, number(16)});
+  if (type == DType::kBF16) return b.Cast(b.Map(kBitcast, {top}), type);
+  const ValueId size = b.Map(kAnd, {bits, number(0x7fff)});
+  const ValueId bias =
+      b.Select(b.Map(kLess, {size, number(31 << 10)}), number(112 << 10), number(224 << 10));
+  const ValueId tiny = b.Map(kBitcast, {Times(b, b.Cast(size, DType::kF32), 0x1p-24)});
+  const ValueId magnitude = b.Select(b.Map(kLess, {size, number(1 << 10)}), tiny,
+                                     b.Map(kShiftLeft, {b.Add(size, bias), number(13)}));
+  return b.Cast(b.Map(kBitcast, {b.Map(kOr, {magnitude, b.Map(kAnd, {top, number(-0x1p31)})})}),
+                type);
+}
+
+OnnxResult BitCast(OnnxCall& c) {
+  const DType from = c.b.dtype(c.In(0));
+  ASSIGN_OR_RETURN(const DType to, c.Type("to"));
+  if (from == to) return c.In(0);
+  if (IsCompact(from) || IsCompact(to)) {
+    return Unsupported("reading ", from, " as ", to, " is not supported");
+  }
+  if (BitWidth(from) != BitWidth(to)) return Invalid(from, " and ", to, " differ in width");
+  return FromBits(c.b, BitsOf(c.b, c.In(0)), to);
+}
 
 OnnxResult Identity(OnnxCall& c) { return c.In(0); }
-
-// The share of its elements that a Dropout drops.
-absl::StatusOr<double> DroppedShare(OnnxCall& c) {
-  if (c.training != nullptr && c.training->for_evaluation()) return 0;
-  if (c.opset < 12) {
-    // From opset 7 on, the runtime alone decides the mode.
-    return c.training != nullptr && !c.Flag("is_test") ? c.Float("ratio", 0.5) : 0;
-  }
-  ASSIGN_OR_RETURN(const double training, c.Has(2) ? c.FloatIn(2) : 0);
-  if (training == 0) return 0;
-  return c.Has(1) ? c.FloatIn(1) : 0.5;
-}
-
-OnnxResult Dropout(OnnxCall& c) {
-  Builder& b = c.b;
-  const ValueId x = c.In(0);
-  const DType mask = c.opset < 10 ? b.dtype(x) : DType::kBool;
-  ASSIGN_OR_RETURN(const double ratio, DroppedShare(c));
-  if (ratio == 0) {
-    if (c.Wants(1)) c.Set(1, b.Broadcast(b.Scalar(mask, 1), b.shape(x)));
-    return x;
-  }
-  if (c.training == nullptr) return Unsupported("random ops are supported only in training");
-  if (!(ratio > 0 && ratio < 1)) return Invalid("the ratio is ", ratio, ", but must be in [0, 1)");
-  const ValueId bits = c.training->DrawBits(b, x, static_cast<uint64_t>(c.Int("seed", 0)));
-  const ValueId keep = b.Map(kLessEqual, {b.Scalar(DType::kU32, std::floor(ratio * 0x1p32)), bits});
-  if (c.Wants(1)) c.Set(1, b.Cast(keep, mask));
-  const ValueId scaled = b.Mul(x, NumberLike(b, x, 1 / (1 - ratio)));
-  return b.Select(keep, scaled, b.ScalarLike(x, 0));
-}
 
 OnnxResult Clip(OnnxCall& c) {
   ValueId x = c.In(0);
@@ -261,6 +282,7 @@ constexpr auto kElementwiseOps = std::to_array<OnnxLowering>({
     {"Asinh", Unary<kAsinh>},
     {"Atan", Unary<kAtan>},
     {"Atanh", Unary<kAtanh>},
+    {"BitCast", BitCast, 1, 1, "to"},
     {"BitShift", BitShift, 2, 2, "direction"},
     {"BitwiseAnd", Binary<kAnd>, 2, 2},
     {"BitwiseNot", Unary<kNot>},
@@ -275,7 +297,6 @@ constexpr auto kElementwiseOps = std::to_array<OnnxLowering>({
     {"Cos", Unary<kCos>},
     {"Cosh", Unary<kCosh>},
     {"Div", Binary<kDiv>, 2, 2, kLegacy},
-    {"Dropout", Dropout, 1, 3, "is_test ratio seed"},
     {"Elu", Elu, 1, 1, "alpha"},
     {"Equal", Binary<kEqual>, 2, 2, kLegacy},
     {"Erf", Unary<kErf>},

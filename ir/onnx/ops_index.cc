@@ -154,7 +154,7 @@ OnnxResult TopK(OnnxCall& c) {
   return b.Gather(x, ElementIndices(b, x, order, axis), 0);
 }
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kIndexOps = std::to_array<OnnxLowering>({
     {"EyeLike", EyeLike, 1, 1, "dtype k"},
     {"Gather", Gather, 2, 2, "axis"},
     {"GatherElements", GatherElements, 2, 2, "axis"},
@@ -172,6 +172,6 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
 
 }  // namespace
 
-absl::Span<const OnnxLowering> IndexLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> IndexLowerings() { return kIndexOps; }
 
 }  // namespace thimble

@@ -1,7 +1,6 @@
-// Matrix products and attention.
+// Matrix products and determinants.
 #include <array>
 #include <cmath>
-#include <limits>
 
 #include "ir/onnx/einsum.h"
 #include "ir/onnx/idioms.h"
@@ -38,81 +37,45 @@ OnnxResult Einsum(OnnxCall& c) {
   return BuildEinsum(c.b, c.String("equation"), operands);
 }
 
-// Between ONNX's [batch, head, position, size] and the op table's [batch, position, head, size].
-ValueId SwapHeads(Builder& b, ValueId x) { return b.Transpose(x, {0, 2, 1, 3}); }
+// Gaussian elimination takes a few nodes for each row.
+constexpr int64_t kMaxDetRows = 1024;
 
-// An input of Attention in the op table's layout.
-OnnxResult SplitHeads(OnnxCall& c, size_t input, std::string_view heads_attribute) {
-  ASSIGN_OR_RETURN(const ValueId x, c.Ranked(input, 3, 4));
-  if (c.b.rank(x) == 4) return SwapHeads(c.b, x);
-  const Shape& shape = c.b.shape(x);
-  const int64_t heads = c.Int(heads_attribute);
-  if (heads < 1) return Invalid("attribute '", heads_attribute, "' must be positive");
-  return c.b.Reshape(x, {shape[0], shape[1], heads, FloorDiv(shape[2], heads)});
-}
-
-// Keys or values, after those of the past. They are also the output `present`.
-OnnxResult WithPast(OnnxCall& c, size_t input, size_t past, size_t present) {
-  ASSIGN_OR_RETURN(const ValueId x, SplitHeads(c, input, "kv_num_heads"));
-  const ValueId own = SwapHeads(c.b, x);
-  const ValueId all = c.Has(past) ? c.b.Concat({c.In(past), own}, 2) : own;
-  c.Set(present, all);
-  return c.Has(past) ? SwapHeads(c.b, all) : x;
-}
-
-// What to add to the scores of `queries` by `keys`, or kNoValue.
-ValueId AttentionBias(OnnxCall& c, const Dim& queries, const Dim& keys) {
+OnnxResult Det(OnnxCall& c) {
+  using enum ScalarOp;
   Builder& b = c.b;
-  const ValueId zero = b.ScalarLike(c.In(0), 0);
-  const ValueId masked = NumberLike(b, zero, -std::numeric_limits<double>::infinity());
-  ValueId bias = kNoValue;
-  const auto allow = [&](ValueId allowed) {
-    bias = b.Select(allowed, bias == kNoValue ? zero : bias, masked);
-  };
-  if (c.Has(3)) {
-    if (b.dtype(c.In(3)) == DType::kBool) {
-      allow(c.In(3));
-    } else {
-      bias = b.Cast(c.In(3), b.dtype(zero));
-    }
-    // From opset 24 on, a mask may cover only the first keys.
-    const Shape& shape = b.shape(bias);
-    if (c.opset >= 24 && !shape.empty() && ProvablyDifferent(shape.back(), keys)) {
-      Shape high(shape.size());
-      high.back() = keys - shape.back();
-      bias = b.Pad(bias, masked, Shape(shape.size()), high);
-    }
+  ASSIGN_OR_RETURN(ValueId x, c.Ranked(0, 2));
+  const Shape batch = SubShape(b.shape(x), 0, b.rank(x) - 2);
+  ASSIGN_OR_RETURN(const Ints sides, FixedSizes(SubShape(b.shape(x), batch.size())));
+  if (sides[0] != sides[1] || !IsFloat(b.dtype(x))) {
+    return Invalid("expected square matrices of floats, but got ", b.type(x));
   }
-  if (c.Flag("is_causal")) {
-    const ValueId past = b.DimScalar(c.Has(4) ? b.shape(c.In(4))[2] : 0);
-    const ValueId position = b.Add(IotaAt(b, queries, 0, 2), past);
-    allow(b.Map(ScalarOp::kLessEqual, {b.Iota(keys), position}));
+  if (sides[0] > kMaxDetRows)
+    return Unsupported("more than ", kMaxDetRows, " rows are not supported");
+  const Dim count = ElementCount(batch);
+  const ValueId which = IotaAt(b, count, 0, 2);
+  const ValueId zero = b.ScalarLike(x, 0);
+  ValueId product = b.Broadcast(b.ScalarLike(x, 1), {count, 1, 1});
+  x = b.Reshape(x, {count, sides[0], sides[0]});
+  for (int64_t n = sides[0]; n > 0; --n) {
+    // The row whose first element is largest swaps with the first, and then leaves.
+    const ValueId chosen = b.Reduce("argmax", b.Map(kAbs, {b.SliceAxis(x, 2, 0, 1)}), {1});
+    const ValueId row = b.Reshape(chosen, {count, 1});
+    const ValueId top = b.Gather(x, {which, row}, 0);
+    const ValueId pivot = b.SliceAxis(top, 2, 0, 1);
+    product = b.Mul(product, b.Select(b.Cast(chosen, DType::kBool), b.Map(kNeg, {pivot}), pivot));
+    if (n == 1) break;
+    const ValueId later = Plus(b, b.Iota(n - 1), 1);
+    const ValueId rest =
+        b.Gather(x, {which, b.Select(b.Map(kEqual, {later, row}), b.DimScalar(0), later)}, 0);
+    const ValueId divisor = b.Select(b.Map(kEqual, {pivot, zero}), b.ScalarLike(x, 1), pivot);
+    const ValueId factors = b.Div(b.SliceAxis(rest, 2, 0, 1), divisor);
+    x = b.Sub(b.SliceAxis(rest, 2, 1, n - 1), b.Mul(factors, b.SliceAxis(top, 2, 1, n - 1)));
   }
-  if (c.Has(6)) allow(b.Map(ScalarOp::kLess, {b.Iota(keys), AlignAt(b, c.In(6), 0, 4)}));
-  return bias;
+  return b.Reshape(product, batch);
 }
 
-OnnxResult Attention(OnnxCall& c) {
-  Builder& b = c.b;
-  // The composite neither caps its scores nor shows them.
-  if (c.Float("softcap", 0) != 0 || c.Wants(3)) return c.UseStandardFunction();
-  ASSIGN_OR_RETURN(const ValueId q, SplitHeads(c, 0, "q_num_heads"));
-  ASSIGN_OR_RETURN(const ValueId k, WithPast(c, 1, 4, 1));
-  ASSIGN_OR_RETURN(const ValueId v, WithPast(c, 2, 5, 2));
-  RETURN_IF_ERROR(b.status());
-  const Shape& shape = b.shape(q);
-  ASSIGN_OR_RETURN(const Ints fixed, FixedSizes({shape[2], shape[3], b.shape(k)[2]}));
-  const double scale = c.Float("scale", 1 / std::sqrt(static_cast<double>(fixed[1])));
-  // A query that may see no key gives zeros, as in PyTorch.
-  const ValueId y = b.Attention(q, k, v, AttentionBias(c, shape[1], b.shape(k)[1]), scale,
-                                /*zero_nans=*/c.Has(3) || c.Has(6));
-  if (b.rank(c.In(0)) == 4) return SwapHeads(b, y);
-  return b.Reshape(y, {shape[0], shape[1], shape[2] * b.shape(v)[3]});
-}
-
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
-    {"Attention", Attention, 3, 7,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+constexpr auto kMatrixOps = std::to_array<OnnxLowering>({
+    {"Det", Det, 1, 1, "", OnnxLowering::kWide},
     {"Einsum", Einsum, 1, OnnxLowering::kAny, "equation", OnnxLowering::kWide},
     {"Gemm", Gemm, 2, 3, "alpha beta broadcast transA transB", OnnxLowering::kWide},
     {"MatMul", MatMul, 2, 2},
@@ -120,6 +83,6 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
 
 }  // namespace
 
-absl::Span<const OnnxLowering> MatrixLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> MatrixLowerings() { return kMatrixOps; }
 
 }  // namespace thimble

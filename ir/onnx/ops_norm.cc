@@ -117,17 +117,26 @@ OnnxResult GroupNormalization(OnnxCall& c) {
   return ScaleChannels(b, b.Reshape(normal, shape), c.In(1), c.In(2));
 }
 
+// Sets the outputs from 1 on, of those that are wanted: the mean if `center`, and then the inverse
+// of the deviation.
+absl::Status ShowStatistics(OnnxCall& c, ValueId x, int64_t axis, bool center) {
+  Builder& b = c.b;
+  if (!c.Wants(1) && !c.Wants(2)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const DType stash, c.Type("stash_type", DType::kF32));
+  const Ints axes = AxisRange(axis, b.rank(x));
+  x = b.Cast(x, stash);
+  const Moments moments =
+      center ? MomentsOver(b, x, axes) : Moments{kNoValue, b.Reduce("mean", b.Mul(x, x), axes)};
+  if (center) c.Set(1, moments.mean);
+  c.Set(center ? 2 : 1, b.Div(b.Scalar(stash, 1), Deviation(c, moments.variance)));
+  return absl::OkStatus();
+}
+
 OnnxResult LayerNormalization(OnnxCall& c) {
   Builder& b = c.b;
   const ValueId x = c.In(0);
   ASSIGN_OR_RETURN(const int64_t axis, c.Axis(b.rank(x), -1));
-  if (c.Wants(1) || c.Wants(2)) {
-    ASSIGN_OR_RETURN(const DType stash, c.Type("stash_type", DType::kF32));
-    const Moments moments = MomentsOver(b, b.Cast(x, stash), AxisRange(axis, b.rank(x)));
-    const ValueId deviation = Deviation(c, moments.variance);
-    c.Set(1, moments.mean);
-    c.Set(2, b.Div(b.Scalar(stash, 1), deviation));
-  }
+  RETURN_IF_ERROR(ShowStatistics(c, x, axis, /*center=*/true));
   const ValueId y = b.Mul(NormRows(c, x, RowsFrom(b.shape(x), axis), /*center=*/true), c.In(1));
   return b.Conform(c.Has(2) ? b.Add(y, c.In(2)) : y, b.shape(x));
 }
@@ -136,8 +145,44 @@ OnnxResult RmsNormalization(OnnxCall& c) {
   Builder& b = c.b;
   const ValueId x = c.In(0);
   ASSIGN_OR_RETURN(const int64_t axis, c.Axis(b.rank(x), -1));
+  RETURN_IF_ERROR(ShowStatistics(c, x, axis, /*center=*/false));
   const ValueId normal = NormRows(c, x, RowsFrom(b.shape(x), axis), /*center=*/false);
   return b.Conform(b.Mul(b.Cast(normal, b.dtype(c.In(1))), c.In(1)), b.shape(x));
+}
+
+// How ONNX Runtime's fused norms end. The input after `scale` is the bias, if they `center`.
+ValueId NormOfSum(OnnxCall& c, ValueId sum, size_t scale, bool center) {
+  Builder& b = c.b;
+  const ValueId y = b.Mul(b.Norm(sum, c.Float("epsilon", 1e-12F), center), c.In(scale));
+  return b.Conform(center && c.Has(scale + 1) ? b.Add(y, c.In(scale + 1)) : y, b.shape(sum));
+}
+
+template <bool kCenter>
+OnnxResult SkipNormalization(OnnxCall& c) {
+  if (c.Wants(1) || c.Wants(2)) return Unsupported("its outputs for training are not supported");
+  constexpr size_t kBias = kCenter ? 4 : 3;
+  const ValueId x = c.Has(kBias) ? c.b.Add(c.In(0), c.In(kBias)) : c.In(0);
+  const ValueId sum = c.b.Add(x, c.In(1));
+  c.Set(3, sum);
+  return NormOfSum(c, sum, 2, kCenter);
+}
+
+OnnxResult EmbedLayerNormalization(OnnxCall& c) {
+  Builder& b = c.b;
+  ASSIGN_OR_RETURN(const ValueId words, c.Ranked(0, 2, 2));
+  const Shape& shape = b.shape(words);
+  const ValueId positions = c.Has(8) ? c.In(8) : b.Iota(shape[1]);
+  ValueId sum = b.Add(b.Gather(c.In(2), {words}, 0), b.Gather(c.In(3), {positions}, 0));
+  if (c.Has(1)) sum = b.Add(sum, b.Gather(c.In(4), {c.In(1)}, 0));
+  if (c.Wants(1)) {
+    // How many words of each example are no padding.
+    const ValueId mask = c.Has(7) ? b.Conform(c.In(7), shape) : b.Broadcast(b.DimScalar(0), shape);
+    const ValueId ones =
+        b.Cast(b.Map(ScalarOp::kEqual, {mask, b.ScalarLike(mask, 1)}), DType::kI32);
+    c.Set(1, b.Reshape(b.Reduce("sum", ones, {1}), {shape[0]}));
+  }
+  c.Set(2, sum);
+  return NormOfSum(c, sum, 5, /*center=*/true);
 }
 
 OnnxResult Lrn(OnnxCall& c) {
@@ -159,7 +204,7 @@ OnnxResult Lrn(OnnxCall& c) {
   return b.Div(x, b.Map(ScalarOp::kPow, {base, NumberLike(b, x, c.Float("beta", 0.75))}));
 }
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kNormOps = std::to_array<OnnxLowering>({
     {"BatchNormalization", BatchNormalization, 5, 5,
      "epsilon is_test momentum spatial training_mode"},
     // The norm op itself accumulates in f32 or better, which is all that `stash_type` asks.
@@ -168,10 +213,16 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
     {"LRN", Lrn, 1, 1, "alpha beta bias size", OnnxLowering::kWide},
     {"LayerNormalization", LayerNormalization, 2, 3, "axis epsilon stash_type"},
     {"RMSNormalization", RmsNormalization, 2, 2, "axis epsilon stash_type"},
+    // ONNX Runtime's, though it has no domain.
+    {"SimplifiedLayerNormalization", RmsNormalization, 2, 2, "axis epsilon stash_type"},
+    {"com.microsoft.EmbedLayerNormalization", EmbedLayerNormalization, 1, 9,
+     "epsilon mask_index_type"},
+    {"com.microsoft.SkipLayerNormalization", SkipNormalization<true>, 3, 5, "epsilon"},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", SkipNormalization<false>, 3, 4, "epsilon"},
 });
 
 }  // namespace
 
-absl::Span<const OnnxLowering> NormLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> NormLowerings() { return kNormOps; }
 
 }  // namespace thimble

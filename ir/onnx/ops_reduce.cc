@@ -25,7 +25,7 @@ ValueId Product(Builder& b, ValueId x, const Ints& axes) { return Over(b, "prod"
 ValueId Least(Builder& b, ValueId x, const Ints& axes) { return Over(b, "min", x, axes); }
 ValueId Most(Builder& b, ValueId x, const Ints& axes) { return Over(b, "max", x, axes); }
 
-ValueId Mean(Builder& b, ValueId x, const Ints& axes) {
+ValueId Average(Builder& b, ValueId x, const Ints& axes) {
   const DType type = b.dtype(x);
   if (IsFloat(type)) return Over(b, "mean", x, axes);
   const ValueId sum = Sum(b, x, axes);
@@ -153,7 +153,7 @@ OnnxResult LpNormalization(OnnxCall& c) {
 
 constexpr std::string_view kReduce = "axes keepdims noop_with_empty_axes";
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kReduceOps = std::to_array<OnnxLowering>({
     {"ArgMax", ArgMax, 1, 1, "axis keepdims select_last_index"},
     {"ArgMin", ArgMin, 1, 1, "axis keepdims select_last_index"},
     {"CumProd", CumProd, 2, 2, "exclusive reverse"},
@@ -166,7 +166,7 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
     {"ReduceLogSum", Reduce<LogSum>, 1, 2, kReduce, OnnxLowering::kWide},
     {"ReduceLogSumExp", Reduce<LogSumExp>, 1, 2, kReduce, OnnxLowering::kWide},
     {"ReduceMax", Reduce<Most>, 1, 2, kReduce},
-    {"ReduceMean", Reduce<Mean>, 1, 2, kReduce},
+    {"ReduceMean", Reduce<Average>, 1, 2, kReduce},
     {"ReduceMin", Reduce<Least>, 1, 2, kReduce},
     {"ReduceProd", Reduce<Product>, 1, 2, kReduce},
     {"ReduceSum", Reduce<Sum>, 1, 2, kReduce},
@@ -176,6 +176,6 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
 
 }  // namespace
 
-absl::Span<const OnnxLowering> ReduceLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> ReduceLowerings() { return kReduceOps; }
 
 }  // namespace thimble

@@ -8,6 +8,7 @@
 
 #include "ir/onnx/idioms.h"
 #include "ir/onnx/lowerings.h"
+#include "ir/onnx/taps.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -68,12 +69,6 @@ ValueId Coordinates(OnnxCall& c, const ResizedAxis& r) {
   return b.Add(half_pixel, Times(b, unscale(b.Sub(length, to)), 0.5));
 }
 
-ValueId ClampedIndex(Builder& b, ValueId position, const Dim& size) {
-  const ValueId index = b.Cast(position, DType::kI64);
-  const ValueId first = b.DimScalar(0);
-  return Clamp(b, index, first, b.DimScalar(size - 1));
-}
-
 ValueId Nearest(OnnxCall& c, ValueId x, const ResizedAxis& r, ValueId at) {
   Builder& b = c.b;
   std::string mode =
@@ -88,15 +83,6 @@ ValueId Nearest(OnnxCall& c, ValueId x, const ResizedAxis& r, ValueId at) {
     at = round == kFloor ? b.Add(at, slack) : b.Sub(at, slack);
   }
   return b.Gather(x, {ClampedIndex(b, b.Map(round, {at}), r.from)}, r.axis);
-}
-
-// Keys' cubic kernel at the distance `d`.
-ValueId CubicWeight(Builder& b, ValueId d, double a) {
-  const ValueId near = Plus(b, b.Mul(b.Mul(Plus(b, Times(b, d, a + 2), -(a + 3)), d), d), 1);
-  const ValueId far = Times(b, Plus(b, b.Mul(Plus(b, b.Mul(Plus(b, d, -5), d), 8), d), -4), a);
-  const ValueId outer =
-      b.Map(kSelect, {b.Map(kLess, {d, b.ScalarLike(d, 2)}), far, b.ScalarLike(d, 0)});
-  return b.Select(b.Map(kLessEqual, {d, b.ScalarLike(d, 1)}), near, outer);
 }
 
 OnnxResult Interpolate(OnnxCall& c, ValueId x, const ResizedAxis& r, ValueId at, bool cubic) {
@@ -231,92 +217,7 @@ OnnxResult Resize(OnnxCall& c) {
   return ResizeAxes(c, axes);
 }
 
-// One element that GridSample reads along one axis, for each point of the grid.
-struct Tap {
-  ValueId index;
-  ValueId weight;  // kNoValue stands for 1.
-  ValueId inside;  // kNoValue if every index is.
-};
-
-Tap PaddedTap(OnnxCall& c, ValueId position, ValueId weight, const Dim& size) {
-  Builder& b = c.b;
-  const std::string padding = c.Word("padding_mode", {"zeros", "border", "reflection"});
-  const ValueId index = b.Cast(position, DType::kI64);
-  if (padding != "reflection") {
-    const ValueId clamped = ClampedIndex(b, index, size);
-    return {clamped, weight, padding == "zeros" ? b.Map(kEqual, {index, clamped}) : kNoValue};
-  }
-  // The mirror stands on the outermost element, or half an element past it.
-  const int gap = c.Flag("align_corners") ? 0 : 1;
-  const Dim period = 2 * (size - 1 + gap);
-  const ValueId phase = FloorMod(b, index, b.DimScalar(period));
-  return {b.Map(kMin, {phase, b.Sub(b.DimScalar(period - gap), phase)}), weight, kNoValue};
-}
-
-// `unit` runs from -1 to 1 across an axis of `size`.
-std::vector<Tap> GridTaps(OnnxCall& c, ValueId unit, const Dim& size) {
-  Builder& b = c.b;
-  const std::string mode = c.Word("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
-  const bool corners = c.Flag("align_corners");
-  const ValueId fraction = Times(b, Plus(b, unit, 1), 0.5);
-  ValueId at = b.Mul(fraction, SizeAs(b, corners ? size - 1 : size, b.dtype(unit)));
-  if (!corners) at = Plus(b, at, -0.5);
-  if (mode == "nearest") return {PaddedTap(c, b.Map(kRound, {at}), kNoValue, size)};
-  const int reach = mode.ends_with("cubic") ? 2 : 1;
-  const ValueId below = b.Map(kFloor, {at});
-  std::vector<Tap> taps;
-  for (int offset = 1 - reach; offset <= reach; ++offset) {
-    const ValueId position = Plus(b, below, offset);
-    // Not abs, whose slope of 0 would spoil the gradient of a point that lies on a pixel.
-    const ValueId d = offset <= 0 ? b.Sub(at, position) : b.Sub(position, at);
-    const ValueId weight = reach == 2 ? CubicWeight(b, d, -0.75) : b.Sub(b.ScalarLike(d, 1), d);
-    taps.push_back(PaddedTap(c, position, weight, size));
-  }
-  return taps;
-}
-
-// The weighted sum over the taps of the axes that `indices`, which starts with the batch, lacks.
-ValueId SumTaps(Builder& b, ValueId x, absl::Span<const std::vector<Tap>> axes,
-                std::vector<ValueId> indices) {
-  if (axes.empty()) return b.Gather(x, std::move(indices), 0);
-  indices.push_back(kNoValue);
-  ValueId sum = kNoValue;
-  for (const auto& [index, weight, inside] : axes[0]) {
-    indices.back() = index;
-    ValueId term = SumTaps(b, x, axes.subspan(1), indices);
-    const auto align = [&](ValueId each) { return AlignAt(b, each, 0, b.rank(x)); };
-    if (weight != kNoValue) term = b.Mul(term, align(b.Cast(weight, b.dtype(x))));
-    if (inside != kNoValue) term = b.Map(kSelect, {align(inside), term, b.ScalarLike(x, 0)});
-    sum = sum == kNoValue ? term : b.Add(sum, term);
-  }
-  return sum;
-}
-
-OnnxResult GridSample(OnnxCall& c) {
-  Builder& b = c.b;
-  ASSIGN_OR_RETURN(const ValueId x, c.Ranked(0, 3));
-  const int rank = b.rank(x);
-  ASSIGN_OR_RETURN(ValueId grid, c.Ranked(1, rank, rank));
-  if (rank > 5 || !IsFloat(b.dtype(x))) {
-    return Unsupported("only floats with up to 3 spatial axes are supported");
-  }
-  const Shape& shape = b.shape(x);
-  const Shape points = JoinShapes({{shape[0]}, SubShape(b.shape(grid), 1, rank - 1)});
-  grid = b.Conform(grid, JoinShapes({points, {rank - 2}}));
-  if (b.dtype(grid) != DType::kF64) grid = b.Cast(grid, DType::kF32);
-  std::vector<std::vector<Tap>> axes;
-  for (int axis = 2; axis < rank; ++axis) {
-    // A point lists its coordinates from the innermost axis outward.
-    const ValueId unit = b.Reshape(b.SliceAxis(grid, rank - 1, rank - 1 - axis, 1), points);
-    axes.push_back(GridTaps(c, unit, shape[axis]));
-  }
-  const ValueId batch = IotaAt(b, shape[0], 0, rank - 1);
-  return b.Transpose(SumTaps(b, b.Transpose(x, ToChannelsLast(rank)), axes, {batch}),
-                     ToChannelsFirst(rank));
-}
-
 constexpr auto kResizeOps = std::to_array<OnnxLowering>({
-    {"GridSample", GridSample, 2, 2, "align_corners mode padding_mode", OnnxLowering::kWide},
     {"Resize", Resize, 1, 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",

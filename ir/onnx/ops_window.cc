@@ -158,6 +158,29 @@ OnnxResult MaxPool(OnnxCall& c) {
   return b.Cast(most, type);
 }
 
+OnnxResult MaxUnpool(OnnxCall& c) {
+  Builder& b = c.b;
+  ASSIGN_OR_RETURN(const ValueId x, c.Ranked(0, 3));
+  ASSIGN_OR_RETURN(const Window window, PaddedWindow(c, x, c.IntList("kernel_shape")));
+  Shape shape = b.shape(x);
+  for (int i = 0; i < window.rank(); ++i) {
+    shape[i + 2] =
+        (shape[i + 2] - 1) * window.strides[i] + window.size[i] - window.low[i] - window.high[i];
+    b.RequireAtMost(0, shape[i + 2]);
+  }
+  // For any other, the standard's case counts positions in the shape above, and ONNX Runtime in
+  // the given one.
+  ASSIGN_OR_RETURN(const Shape given, c.Has(2) ? c.DimsIn(2) : shape);
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (given.size() != shape.size() || ProvablyDifferent(given[i], shape[i])) {
+      return Unsupported("an output shape other than ", ToString(shape), " is not supported");
+    }
+    b.RequireEqual(given[i], shape[i]);
+  }
+  const ValueId zeros = b.Broadcast(b.ScalarLike(x, 0), {ElementCount(shape)});
+  return b.Reshape(b.Scatter(zeros, x, {c.In(1)}, 0, "replace"), shape);
+}
+
 OnnxResult AveragePool(OnnxCall& c) {
   Builder& b = c.b;
   ASSIGN_OR_RETURN(const PoolWindow window, ReadPoolWindow(c));
@@ -203,7 +226,7 @@ OnnxResult GlobalLpPool(OnnxCall& c) {
   return PNorm(c, [&](ValueId x) { return OverSpace(c.b, "sum", x); });
 }
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kWindowOps = std::to_array<OnnxLowering>({
     {"AveragePool", AveragePool, 1, 1,
      "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
      OnnxLowering::kWide},
@@ -218,10 +241,11 @@ constexpr auto kLowerings = std::to_array<OnnxLowering>({
      OnnxLowering::kWide},
     {"MaxPool", MaxPool, 1, 1,
      "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
+    {"MaxUnpool", MaxUnpool, 2, 3, "kernel_shape pads strides"},
 });
 
 }  // namespace
 
-absl::Span<const OnnxLowering> WindowLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> WindowLowerings() { return kWindowOps; }
 
 }  // namespace thimble
