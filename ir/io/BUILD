@@ -17,6 +17,16 @@ cc_library(
 )
 
 cc_library(
+    name = "file_kind",
+    srcs = ["file_kind.cc"],
+    hdrs = ["file_kind.h"],
+    deps = [
+        "//ir:graph",
+        "//third_party:abseil",
+    ],
+)
+
+cc_library(
     name = "atomic_file",
     srcs = ["atomic_file.cc"],
     hdrs = ["atomic_file.h"],
@@ -30,7 +40,7 @@ cc_library(
     name = "npy_format",
     srcs = ["npy_format.cc"],
     hdrs = ["npy_format.h"],
-    visibility = ["//visibility:private"],
+    visibility = ["//backends/dump:__pkg__"],
     deps = [
         "//ir:status",
         "//ir:tensor",
@@ -45,6 +55,7 @@ cc_library(
     deps = [
         ":atomic_file",
         ":file",
+        ":file_kind",
         ":npy_format",
         "//ir:status",
         "//ir:tensor",
@@ -56,7 +67,7 @@ cc_library(
     name = "zip",
     srcs = ["zip.cc"],
     hdrs = ["zip.h"],
-    visibility = ["//visibility:private"],
+    visibility = ["//backends/dump:__pkg__"],
     deps = [
         ":atomic_file",
         "//ir:graph",
@@ -89,7 +100,9 @@ cc_library(
         ":atomic_file",
         ":examples",
         ":file",
+        ":file_kind",
         ":npy_format",
+        ":spill_file",
         ":zip",
         "//ir:graph",
         "//ir:status",
@@ -124,6 +137,12 @@ cc_library(
     deps = ["//third_party:googletest"],
 )
 
+filegroup(
+    name = "numpy_files",
+    testonly = True,
+    srcs = glob(["testdata/*.np*"]),
+)
+
 cc_test(
     name = "io_test",
     size = "small",
@@ -133,7 +152,7 @@ cc_test(
         "npy_test.cc",
         "zip_test.cc",
     ],
-    data = glob(["testdata/*.np*"]),
+    data = [":numpy_files"],
     deps = [
         ":atomic_file",
         ":examples",

@@ -2,6 +2,7 @@
 
 #include "ir/io/atomic_file.h"
 #include "ir/io/file.h"
+#include "ir/io/file_kind.h"
 #include "ir/io/npy_format.h"
 #include "ir/status.h"
 
@@ -15,7 +16,11 @@ absl::StatusOr<Tensor> ReadNpy(const std::string& path) {
     offset += std::ssize(destination);
     return absl::OkStatus();
   };
-  return WithContext(DecodeNpy(file->size(), read), path);
+  absl::StatusOr<Tensor> array = DecodeNpy(file->size(), read);
+  if (const auto kind = array.ok() ? std::nullopt : GuessFileKind(*file, WantedFile::kArrays)) {
+    return Invalid(path, ": is ", *kind);
+  }
+  return WithContext(std::move(array), path);
 }
 
 absl::Status WriteNpy(const std::string& path, const Tensor& tensor) {

@@ -120,7 +120,8 @@ absl::StatusOr<DType> ElementType(std::string_view descr) {
   if (code.starts_with('M') || code.starts_with('m')) kind = "dates or durations";
   if (code.starts_with('V')) kind = "untyped bytes";
   return Unsupported("holds ", kind, " ('", absl::CHexEscape(descr.substr(0, 32)),
-                     "'), but bools, integers or floats of up to 64 bits were expected");
+                     "'), but bools, integers or floats of up to 64 bits were expected; convert it "
+                     "with astype, and save it again");
 }
 
 // Rearranges elements that stand in column-major order.
@@ -154,7 +155,6 @@ absl::StatusOr<std::string> ReadHeaderText(int64_t& remaining, ReadBytes read) {
   if (remaining == 0) return Invalid("is empty, but a .npy array was expected");
   ASSIGN_OR_RETURN(const std::string magic, next(std::min(remaining, std::ssize(kMagic))));
   if (magic.starts_with("PK")) return Invalid("is a .npz archive, but a .npy array was expected");
-  if (magic.starts_with('\x80')) return Invalid("is a pickle, but a .npy array was expected");
   if (!kMagic.starts_with(magic)) return Invalid("is not a .npy array");
 
   ASSIGN_OR_RETURN(const std::string version, next(2));
@@ -210,22 +210,13 @@ absl::StatusOr<Tensor> DecodeNpyElements(const NpyLayout& layout, ReadBytes read
   return tensor;
 }
 
-absl::StatusOr<EncodedNpy> EncodeNpy(const Tensor& tensor) {
-  RETURN_IF_ERROR(CheckShape(tensor.type().shape));
-  ASSIGN_OR_RETURN(const Tensor plain, tensor.ToPlain());
-  Tensor elements = plain;
-  if (tensor.dtype() == DType::kBF16) {
-    ASSIGN_OR_RETURN(elements, Tensor::Zeros(DType::kF32, tensor.shape()));
-    std::ranges::transform(plain.values<BFloat16>(), elements.values<float>().begin(),
-                           [](BFloat16 value) { return static_cast<float>(value); });
-  }
-  const auto* type = std::ranges::find_if(
-      kTypeCodes, [&](const auto& entry) { return entry.second == elements.dtype(); });
-  if (type == std::end(kTypeCodes)) return Unsupported("NumPy has no type ", elements.dtype());
-  std::string text =
-      absl::StrCat("{'descr': '", ByteSize(elements.dtype()) == 1 ? "|" : "<", type->first,
-                   "', 'fortran_order': False, 'shape': (", absl::StrJoin(tensor.shape(), ", "),
-                   tensor.rank() == 1 ? "," : "", "), }");
+absl::StatusOr<std::string> EncodeNpyHeader(DType dtype, const Ints& shape) {
+  const auto* type =
+      std::ranges::find_if(kTypeCodes, [&](const auto& entry) { return entry.second == dtype; });
+  if (type == std::end(kTypeCodes)) return Unsupported("NumPy has no type ", dtype);
+  std::string text = absl::StrCat("{'descr': '", ByteSize(dtype) == 1 ? "|" : "<", type->first,
+                                  "', 'fortran_order': False, 'shape': (",
+                                  absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
 
   // Spaces and a newline bring the elements to a multiple of 64 bytes.
   std::string header = absl::StrCat(kMagic, std::string_view("\x01\x00", 2));
@@ -233,7 +224,20 @@ absl::StatusOr<EncodedNpy> EncodeNpy(const Tensor& tensor) {
   text.append((64 - unpadded % 64) % 64, ' ').push_back('\n');
   header.push_back(static_cast<char>(text.size() % 256));
   header.push_back(static_cast<char>(text.size() / 256));
-  return EncodedNpy{header + text, std::move(elements)};
+  return header + text;
+}
+
+absl::StatusOr<EncodedNpy> EncodeNpy(const Tensor& tensor) {
+  RETURN_IF_ERROR(CheckShape(tensor.type().shape));
+  ASSIGN_OR_RETURN(const Tensor plain, tensor.ToPlain());
+  Tensor elements = plain;
+  if (tensor.dtype() == DType::kBF16 || IsCompact(tensor.dtype())) {
+    ASSIGN_OR_RETURN(elements, Tensor::Zeros(DType::kF32, tensor.shape()));
+    const absl::Span<float> wide = elements.values<float>();
+    for (int64_t i = 0; i < plain.size(); ++i) wide[i] = static_cast<float>(plain.GetAsDouble(i));
+  }
+  ASSIGN_OR_RETURN(std::string header, EncodeNpyHeader(elements.dtype(), tensor.shape()));
+  return EncodedNpy{std::move(header), std::move(elements)};
 }
 
 }  // namespace thimble

@@ -136,6 +136,34 @@ TEST(Npz, NamesAPickledArray) {
               HasSubstr("objects.npz: array 'ragged': holds pickled Python objects"));
 }
 
+TEST(Npz, SaysWhatAFileIsInsteadAndWhatToDo) {
+  using std::string_literals::operator""s;
+  const ScratchFolder folder;
+  const std::vector<std::pair<std::string, std::string>> files = {
+      {"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer; fetch"},
+      {" <!DOCTYPE html>", "HTML page; download"},
+      {"PK\x03\x04\0\0\0\0batch/data.pkl"s, "PyTorch checkpoint; load it"},
+      {"\x02\0\0\0\0\0\0\0{}"s, "safetensors file"},
+      {"\x80\x05 pickled", "pickle; load it"}};
+  for (const auto& [bytes, words] : files) {
+    ASSERT_TRUE(WriteFile(folder / "a", bytes).ok());
+    EXPECT_THAT(ReadNpz(folder / "a").status().message(), HasSubstr(words));
+    EXPECT_THAT(ReadNpy(folder / "a").status().message(), HasSubstr(words));
+  }
+}
+
+TEST(Npz, RefusesABombByItsDirectoryAlone) {
+  const ScratchFolder folder;
+  const std::string whole = ReadFile(Fixture("layouts.npz")).value();
+  // The top bytes of the first entry's size, unpacked and packed.
+  for (const auto& [offset, words] : {std::pair(27, "unpacks to more"), {23, "take more bytes"}}) {
+    std::string bytes = whole;
+    bytes.at(bytes.find("PK\1\2") + offset) = 0x7f;
+    ASSERT_TRUE(WriteFile(folder / "a.npz", bytes).ok());
+    EXPECT_THAT(ReadNpz(folder / "a.npz").status().message(), HasSubstr(words));
+  }
+}
+
 TEST(Npz, RefusesDamage) {
   const ScratchFolder folder;
   ASSERT_TRUE(WriteNpz(folder / "a.npz", {{"x", Counting(DType::kU8)}}).ok());

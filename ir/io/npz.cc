@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "ir/io/atomic_file.h"
 #include "ir/io/file.h"
+#include "ir/io/file_kind.h"
 #include "ir/io/npy_format.h"
 #include "ir/io/npz_array.h"
 #include "ir/io/zip.h"
@@ -18,6 +19,22 @@ namespace thimble {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
+
+// Real arrays that shrink further hold little but one value.
+constexpr int64_t kFreelyUnpackedBytes = int64_t{1} << 30;
+constexpr int64_t kMaxUnpackedRatio = 200;
+
+absl::Status CheckUnpackedSize(const std::vector<ZipEntry>& entries, int64_t archive_bytes) {
+  const int64_t limit = kFreelyUnpackedBytes + kMaxUnpackedRatio * archive_bytes;
+  for (int64_t left = limit; const ZipEntry& entry : entries) {
+    left -= entry.size;
+    if (left >= 0) continue;
+    return Invalid("unpacks to more than the limit of ", limit,
+                   " bytes for an archive of its size; ",
+                   "if that is meant, save it uncompressed with numpy.savez");
+  }
+  return absl::OkStatus();
+}
 
 // One array of an archive, whose header has been read.
 class Member {
@@ -71,8 +88,12 @@ template <typename Map, typename Use>
 absl::StatusOr<Map> ForEachArray(const std::string& path, const Use& use) {
   ASSIGN_OR_RETURN(const auto file, OpenFile(path));
   if (file->size() == 0) return Invalid(path, ": is empty, but a .npz archive was expected");
+  if (const std::optional<std::string> kind = GuessFileKind(*file, WantedFile::kArrays)) {
+    return Invalid(path, ": is ", *kind);
+  }
   ASSIGN_OR_RETURN(const auto entries,
                    WithContext(ListZip(*file), path + ": is not a whole .npz archive"));
+  RETURN_IF_ERROR(WithContext(CheckUnpackedSize(entries, file->size()), path));
   Map results;
   for (const ZipEntry& entry : entries) {
     if (entry.name.ends_with('/') && entry.size == 0) continue;  // Zip tools list folders too.

@@ -217,6 +217,8 @@ TEST(OnnxFiles, RefusesBadExternalData) {
   EXPECT_TRUE(Says(import({{"location", "../outer.data"}}), {"'w'", "relative path"}));
   EXPECT_TRUE(Says(import({{"location", folder / "outer.data"}}), {"'w'", "relative path"}));
   EXPECT_TRUE(Says(import({}), {"'w'", "relative path"}));
+  Write(folder / "inner/pointer", "version https://git-lfs.github.com/spec/v1\n");
+  EXPECT_TRUE(Says(import({{"location", "pointer"}}), {"pointer: is a Git LFS pointer"}));
   EXPECT_TRUE(Says(import({{"location", "absent.data"}}), {"'w'", "absent.data"}));
   EXPECT_TRUE(Says(import({good, {"offset", "9"}}), {"'w'", "outside", "16 bytes"}));
   EXPECT_TRUE(Says(import({good, {"offset", "-1"}}), {"'w'", "outside"}));

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "ir/compact.h"
 #include "ir/io/file.h"
+#include "ir/io/file_kind.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -23,15 +25,20 @@ absl::StatusOr<Constant> OnnxTensorStore::Weight(const OnnxTensor& tensor, std::
   ASSIGN_OR_RETURN(const DType dtype, FromOnnxType(tensor.type));
   const TensorType type = {dtype, ToShape(tensor.shape)};
   RETURN_IF_ERROR(CheckShape(type.shape));
-  const int64_t size = ByteSize(dtype, ElementCount(tensor.shape));
+  const int64_t size = StoredSize(dtype, ElementCount(tensor.shape));
 
   if (const auto* bytes = std::get_if<std::string>(&tensor.elements)) {
     RETURN_IF_ERROR(CheckLength(type, size, std::ssize(*bytes)));
     ASSIGN_OR_RETURN(Tensor value, Tensor::Zeros(dtype, tensor.shape));
-    std::ranges::transform(*bytes, value.data(), [&](char byte) {
-      return dtype == DType::kBool ? static_cast<std::byte>(byte != 0)
-                                   : static_cast<std::byte>(byte);
-    });
+    if (SharesBytes(dtype)) {
+      SpreadCodes(dtype, reinterpret_cast<const std::byte*>(bytes->data()), 0,
+                  std::span(value.data(), value.size()));
+    } else {
+      std::ranges::transform(*bytes, value.data(), [&](char byte) {
+        return dtype == DType::kBool ? static_cast<std::byte>(byte != 0)
+                                     : static_cast<std::byte>(byte);
+      });
+    }
     return Constant::Weight(std::move(name), std::move(value));
   }
 
@@ -64,6 +71,9 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> OnnxTensorStore::Open(
   // Links in the model's path stay unresolved: a cache keeps the names beside the link.
   const std::string& model = source_->name();
   ASSIGN_OR_RETURN(auto file, OpenFile(model.substr(0, model.rfind('/') + 1) + location));
+  if (const std::optional<std::string> kind = GuessFileKind(*file, WantedFile::kOther)) {
+    return Invalid(file->name(), ": is ", *kind);
+  }
   return external_[location] = std::move(file);
 }
 

@@ -42,13 +42,30 @@ absl::StatusOr<TensorMap> ReadInputs(absl::Span<const ModelPort> ports, const In
   return inputs;
 }
 
+// NumPy makes f64 unless it is told otherwise.
+absl::Status NarrowDoubles(absl::Span<const ModelPort> ports, TensorMap& inputs) {
+  for (const ModelPort& port : ports) {
+    const auto given = inputs.find(port.name);
+    if (given == inputs.end() || given->second.dtype() != DType::kF64 || !port.type ||
+        port.type->dtype != DType::kF32) {
+      continue;
+    }
+    ASSIGN_OR_RETURN(Tensor narrow, Tensor::Zeros(DType::kF32, given->second.shape()));
+    std::ranges::transform(given->second.values<double>(), narrow.values<float>().begin(),
+                           [](double value) { return static_cast<float>(value); });
+    given->second = std::move(narrow);
+    absl::FPrintF(stderr, "thimble: note: converting input '%s' from f64 to f32\n", port.name);
+  }
+  return absl::OkStatus();
+}
+
 // A value for each symbol: that of the given inputs, else of --dim, else of --max-dim, else
 // the default, else 1.
 DimValues ChooseDims(absl::Span<const ModelPort> ports, const TensorMap& given,
                      const InputRequest& request) {
   DimValues dims;
   std::set<std::string> symbols;
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type, is_sequence, is_optional] : ports) {
     if (!type) continue;
     const auto tensor = given.find(name);
     for (int axis = 0; axis < type->rank(); ++axis) {
@@ -77,7 +94,7 @@ void Fill(Tensor& tensor, std::string_view name, std::mt19937_64& random) {
   for (int64_t i = 0; i < tensor.size(); ++i) {
     if (is_mask) {
       tensor.SetFromDouble(i, 1);
-    } else if (IsFloat(dtype)) {
+    } else if (IsFloat(dtype) || IsCompact(dtype)) {
       // The standard's distributions differ between libraries; its engines do not.
       tensor.SetFromDouble(i, static_cast<double>(random() >> 11) * 0x1p-52 - 1);
     } else if (BitWidth(dtype) == 8) {
@@ -91,11 +108,12 @@ void Fill(Tensor& tensor, std::string_view name, std::mt19937_64& random) {
 absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
                                        const InputRequest& request, TensorMap item) {
   ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(ports, request, std::move(item)));
+  RETURN_IF_ERROR(NarrowDoubles(ports, inputs));
   if (!request.random) return inputs;
 
   const DimValues dims = ChooseDims(ports, inputs, request);
   std::mt19937_64 random(request.seed);
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type, is_sequence, is_optional] : ports) {
     if (inputs.contains(name)) continue;
     const std::string context = absl::StrCat("cannot make up input '", name, "'");
     if (!type) {

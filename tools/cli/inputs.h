@@ -23,7 +23,8 @@ struct InputRequest {
 };
 
 // Adds to `item`, a dataset's first, which also replaces entries of the archive.
-// Does not check the tensors against `ports`. Says on stderr if it has to choose a size.
+// Does not check the tensors against `ports`. Says on stderr if it has to choose a size, or makes
+// f32 of f64.
 absl::StatusOr<TensorMap> GatherInputs(absl::Span<const ModelPort> ports,
                                        const InputRequest& request, TensorMap item = {});
 
