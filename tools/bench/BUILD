@@ -1,7 +1,7 @@
 # The benchmark harness: Thimble beside its peers, with a memory of what was measured.
 
 load("//third_party:embed.bzl", "embed_files")
-load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_binary", "cc_library", "cc_test")
 
 embed_files(
     name = "adapter_files",
@@ -52,6 +52,7 @@ cc_library(
         "config.h",
         "yaml_reader.h",
     ],
+    visibility = ["//tools/stress:__pkg__"],
     deps = [
         "//backends/cpu",
         "//ir:status",
@@ -199,5 +200,18 @@ cc_test(
         "//third_party:json",
         "//tools/testing:onnx_text",
         "//tools/testing:subprocess",
+    ],
+)
+
+cc_binary(
+    name = "dump_benchmark",
+    srcs = ["dump_benchmark.cc"],
+    tags = ["manual"],
+    deps = [
+        "//ir:status",
+        "//third_party:abseil",
+        "//tools/api:compiler",
+        "//tools/api:npy",
+        "//tools/api:opencl",
     ],
 )

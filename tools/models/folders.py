@@ -2,7 +2,10 @@
 
 import argparse
 import fnmatch
+import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -12,9 +15,23 @@ class RunError(Exception):
     """A program failed; the message is what it said."""
 
 
-def argument_parser(description: str | None) -> argparse.ArgumentParser:
+@contextmanager
+def whole_folder(folder: Path) -> Iterator[Path]:
+    """Yields a folder that becomes `folder` if the block succeeds."""
+    staging = folder.with_name(f".{folder.name}")
+    staging.mkdir(parents=True, exist_ok=True)
+    try:
+        yield staging
+        staging.rename(folder)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def argument_parser(
+    description: str | None, directory: str = "what export.py wrote"
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("directory", type=Path, help="what export.py wrote")
+    parser.add_argument("directory", type=Path, help=directory)
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'resnet*' or minilm")
     parser.add_argument("--thimble", type=Path, default=ROOT / "bazel-bin/tools/thimble")
     parser.add_argument("--device", default="cpu", help="such as opencl")
