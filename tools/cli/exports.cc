@@ -34,7 +34,8 @@ absl::Status CheckWeightsSurvive(const std::optional<std::string>& output,
 
 absl::StatusOr<FilesReport> CompileCommand(const CompileRequest& request) {
   ASSIGN_OR_RETURN(const auto device, OfflineDevice(request.target));
-  ASSIGN_OR_RETURN(const Model model, LoadOnnx(request.model));
+  ASSIGN_OR_RETURN(const Model plain, LoadOnnx(request.model));
+  ASSIGN_OR_RETURN(const Model model, plain.WithState(request.state));
   const std::string weights_dir = request.weights_dir.value_or("");
   CompileOptions options = {device, request.dims, request.max_dims};
   options.swap = request.swap;

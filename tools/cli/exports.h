@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,7 @@ struct CompileRequest {
   std::optional<int64_t> memory_budget;
   int threads = 0;
   std::optional<SwapOptions> swap;
+  std::map<std::string, std::string> state;  // The output of each state input.
 };
 
 struct DatasetRequest {

@@ -75,6 +75,19 @@ class Exports : public testing::Test {
   const std::string inputs_ = " --input x=x.npy --input shift=shift.npy";
 };
 
+TEST_F(Exports, RememberTheirState) {
+  Write("log.onnx",
+        OnnxModelBytes(
+            "g (float[n] x, float[m] old) => (float[k] y) { y = Concat<axis=0>(old, x) }"));
+  const std::string compile =
+      "thimble compile log.onnx --executable-dir s --weights-dir s --state ";
+  ExpectRefusal(2, compile + "old", "INPUT=OUTPUT");
+  ExpectRefusal(1, compile + "old=z", "no output 'z'");
+  Stdout(compile + "old=y");
+  EXPECT_THAT(Stdout("thimble inspect s"), HasSubstr("state"));
+  ExpectRefusal(1, "thimble-run s --random-inputs --dim n=1 --dim m=1", "needs a State");
+}
+
 TEST_F(Exports, RunTheSameInBothPrograms) {
   EXPECT_EQ(Json("thimble compile layer.onnx --executable-dir a --weights-dir b")["files"],
             json({"a/layer.bin", "a/layer.json", "b/layer.weights.bin"}));
