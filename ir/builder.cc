@@ -183,7 +183,9 @@ ValueId Builder::Map(ScalarProgram program, std::vector<ValueId> operands) {
 }
 
 ValueId Builder::Cast(ValueId x, DType to) {
-  return dtype(x) == to ? x : Map(ScalarProgram::Of(ScalarOp::kCast, to), {x});
+  if (dtype(x) == to) return x;
+  if (to != DType::kF32 && (IsCompact(to) || IsCompact(dtype(x)))) x = Cast(x, DType::kF32);
+  return Map(ScalarProgram::Of(ScalarOp::kCast, to), {x});
 }
 
 ValueId Builder::Reshape(ValueId x, Shape shape) {

@@ -15,20 +15,13 @@ struct DTypeInfo {
 };
 
 constexpr auto kDTypes = std::to_array<DTypeInfo>({
-    {"f32", 32},
-    {"f64", 64},
-    {"f16", 16},
-    {"bf16", 16},
-    {"i8", 8},
-    {"i16", 16},
-    {"i32", 32},
-    {"i64", 64},
-    {"u8", 8},
-    {"u16", 16},
-    {"u32", 32},
-    {"u64", 64},
-    {"bool", 8},
+    {"f32", 32},   {"f64", 64},       {"f16", 16},   {"bf16", 16},    {"i8", 8},
+    {"i16", 16},   {"i32", 32},       {"i64", 64},   {"u8", 8},       {"u16", 16},
+    {"u32", 32},   {"u64", 64},       {"bool", 8},   {"f8e4m3fn", 8}, {"f8e4m3fnuz", 8},
+    {"f8e5m2", 8}, {"f8e5m2fnuz", 8}, {"f8e8m0", 8}, {"f4e2m1", 8},   {"i4", 8},
+    {"u4", 8},     {"i2", 8},         {"u2", 8},
 });
+static_assert(kDTypes.size() == kDTypeCount);
 
 // Rounds once, straight from double, to a 16-bit IEEE format with `fraction` stored bits.
 uint16_t RoundTo16Bits(double value, int fraction) {

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "absl/strings/str_join.h"
+#include "ir/compact.h"
 #include "ir/status.h"
 #include "ir/window.h"
 
@@ -35,8 +36,31 @@ absl::Status CheckFloats(Types inputs) {
   return IsFloat(inputs[0].dtype) ? CheckSameType(inputs) : Invalid("expected floats");
 }
 
+absl::Status CheckNotCompact(const TensorType& type) {
+  if (!IsCompact(type.dtype)) return absl::OkStatus();
+  return Invalid(type.dtype, " can only be moved and cast");
+}
+
 absl::Status CheckNumbers(Types inputs) {
+  RETURN_IF_ERROR(CheckNotCompact(inputs[0]));
   return inputs[0].dtype != DType::kBool ? CheckSameType(inputs) : Invalid("expected numbers");
+}
+
+// Checks the inputs of a product with narrow weights, apart from the shapes of the first two.
+absl::Status CheckNarrowWeights(Types inputs, const Shape& scales) {
+  using enum DType;
+  if (inputs.size() != 4) return Invalid("narrow weights need their scales and zeros");
+  const DType codes = inputs[1].dtype;
+  const bool is_byte = codes == kI8 || codes == kU8;
+  const bool in_floats = inputs[0].dtype == kF32 && inputs[2].dtype == kF32 &&
+                         (is_byte || IsNarrowFloat(codes) || IsCompactInteger(codes));
+  const bool in_integers = inputs[0].dtype == kI16 && is_byte && scales[0] == 1 &&
+                           (inputs[2].dtype == kF32 || inputs[2].dtype == kI32);
+  if (!(in_floats || in_integers) || inputs[3].dtype != codes) {
+    return Invalid("narrow weights do not take these element types");
+  }
+  if (inputs[2].shape == scales && inputs[3].shape == scales) return absl::OkStatus();
+  return Invalid("expected scales and zeros of shape ", ToString(scales));
 }
 
 bool BroadcastsTo(const Shape& from, const Shape& to) {
@@ -68,6 +92,11 @@ absl::StatusOr<DType> InferProgram(const ScalarProgram& program, Types inputs) {
     if (instruction.op != ScalarOp::kCast &&
         ResultType(instruction.op, operands) != instruction.type) {
       return Invalid(Name(instruction.op), " does not take (", absl::StrJoin(operands, ", "), ")");
+    }
+    if (instruction.op == ScalarOp::kCast &&
+        ((IsCompact(operands[0]) && instruction.type != DType::kF32) ||
+         (IsCompact(instruction.type) && operands[0] != DType::kF32))) {
+      return Invalid("a cast from ", operands[0], " to ", instruction.type, " must go through f32");
     }
     registers.push_back(instruction.type);
   }
@@ -236,6 +265,7 @@ Result InferGather(Types inputs, const Attributes& attributes) {
 Result InferScatter(Types inputs, const Attributes& attributes) {
   const std::string& combine = attributes.GetString("combine");
   RETURN_IF_ERROR(CheckWord(combine, {"replace", "add", "mul", "min", "max"}));
+  if (combine != "replace") RETURN_IF_ERROR(CheckNotCompact(inputs[0]));
   RETURN_IF_ERROR(combine == "add" || combine == "mul" ? CheckNumbers(inputs.subspan(0, 2))
                                                        : CheckSameType(inputs.subspan(0, 2)));
   ASSIGN_OR_RETURN(const Shape shape,
@@ -248,6 +278,7 @@ Result InferReduce(Types inputs, const Attributes& attributes) {
   const std::string& kind = attributes.GetString("kind");
   const Ints& axes = attributes.GetInts("axes");
   RETURN_IF_ERROR(CheckWord(kind, {"sum", "mean", "prod", "min", "max", "argmin", "argmax"}));
+  RETURN_IF_ERROR(CheckNotCompact(inputs[0]));
   if (kind == "mean") RETURN_IF_ERROR(CheckFloats(inputs));
   if (kind == "sum" || kind == "prod") RETURN_IF_ERROR(CheckNumbers(inputs));
   TensorType result = inputs[0];
@@ -272,17 +303,24 @@ Result InferScan(Types inputs, const Attributes& attributes) {
 }
 
 Result InferSort(Types inputs, const Attributes& attributes) {
+  RETURN_IF_ERROR(CheckNotCompact(inputs[0]));
   RETURN_IF_ERROR(CheckAxes(attributes.GetInt("axis"), 1, inputs[0].rank()));
   return TensorType{DType::kI64, inputs[0].shape};
 }
 
-Result InferMatMul(Types inputs, const Attributes&) {
-  RETURN_IF_ERROR(CheckNumbers(inputs));
+Result InferMatMul(Types inputs, const Attributes& attributes) {
   const TensorType& a = inputs[0];
   const TensorType& b = inputs[1];
+  if (HasNarrowWeights(attributes)) {
+    const int64_t block = attributes.GetInt("block");
+    if (b.rank() != 2 || block < 1) return Invalid("expected a matrix, in blocks of 1 row or more");
+    RETURN_IF_ERROR(CheckNarrowWeights(inputs, {CeilDiv(b.shape[0], block), b.shape[1]}));
+  } else {
+    RETURN_IF_ERROR(inputs.size() == 2 ? CheckNumbers(inputs) : Invalid("wrong number of inputs"));
+  }
   if (a.rank() < 2 || (b.rank() != 2 && b.rank() != a.rank())) return Invalid("wrong ranks");
   if (a.shape.back() != b.shape[b.rank() - 2]) return Invalid("the inner sizes differ");
-  TensorType result = a;
+  TensorType result = {inputs[inputs.size() > 2 ? 2 : 0].dtype, a.shape};
   result.shape.back() = b.shape.back();
   for (int i = 0; i < b.rank() - 2; ++i) {
     if (a.shape[i] == 1) result.shape[i] = b.shape[i];
@@ -306,11 +344,14 @@ Result InferMapReduce(Types inputs, const Attributes& attributes) {
 }
 
 Result InferConv(Types inputs, const Attributes& attributes) {
-  RETURN_IF_ERROR(CheckFloats(inputs));
+  const bool is_narrow = HasNarrowWeights(attributes);
+  if (!is_narrow && inputs.size() != 2) return Invalid("wrong number of inputs");
+  RETURN_IF_ERROR(CheckFloats(is_narrow ? inputs.first(1) : inputs));
   const TensorType& x = inputs[0];
   const std::optional<Ints> w = ToInts(inputs[1].shape);
   if (x.rank() < 3 || inputs[1].rank() != x.rank()) return Invalid("wrong ranks");
   if (!w) return Invalid("the filter's shape must be fixed");
+  if (is_narrow) RETURN_IF_ERROR(CheckNarrowWeights(inputs, {1, (*w)[0]}));
   const bool channels_last = attributes.GetFlag("channels_last");
   const int64_t groups = attributes.GetInt("groups");
   if (groups < 1 || (*w)[0] % groups != 0)

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/log/check.h"
+#include "ir/compact.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -61,6 +62,7 @@ Tensor Tensor::Scalar(DType dtype, double value) {
 }
 
 double Tensor::GetAsDouble(int64_t index) const {
+  if (IsCompact(dtype_)) return DecodeCompact(FormatOf(dtype_), values<uint8_t>()[index]);
   return VisitDType(dtype_, [&]<typename T>(std::type_identity<T>) -> double {
     if constexpr (std::is_arithmetic_v<T>) {
       return static_cast<double>(values<T>()[index]);
@@ -71,6 +73,10 @@ double Tensor::GetAsDouble(int64_t index) const {
 }
 
 void Tensor::SetFromDouble(int64_t index, double value) {
+  if (IsCompact(dtype_)) {
+    values<uint8_t>()[index] = EncodeCompact(FormatOf(dtype_), static_cast<float>(value));
+    return;
+  }
   VisitDType(dtype_, [&]<typename T>(std::type_identity<T>) {
     if constexpr (std::is_arithmetic_v<T>) {
       values<T>()[index] = static_cast<T>(value);
@@ -94,7 +100,8 @@ std::byte* Tensor::PlainData() const {
 }
 
 void Tensor::CheckType(DType expected) const {
-  CHECK(dtype_ == expected) << "a tensor of " << dtype_ << " was read as " << expected;
+  CHECK((IsCompact(dtype_) ? DType::kU8 : dtype_) == expected)
+      << "a tensor of " << dtype_ << " was read as " << expected;
 }
 
 bool operator==(const Tensor& a, const Tensor& b) {

@@ -1,5 +1,7 @@
 #include "backends/testing/kernel_harness.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 #include <new>
@@ -18,11 +20,17 @@ namespace {
 
 constexpr int kGarbage = 0xFF;
 
+// Those whose method may depend on KernelCall::scratch_limit.
+constexpr std::array kOpsWithLastResort = {Op::kMatMul,         Op::kConv,   Op::kConvInputGrad,
+                                           Op::kConvFilterGrad, Op::kReduce, Op::kMapReduce,
+                                           Op::kAttention};
+
 struct Variant {
   int threads = 1;
   bool has_weights = false;
   bool odd_strides = false;
   bool in_place = false;
+  bool is_last_resort = false;
 };
 
 // Exactly `size` long, so that the address sanitizer sees any access past the end.
@@ -128,7 +136,7 @@ absl::StatusOr<Tensor> RunVariant(const Subject& subject, const Variant& variant
   std::vector<ValueId> values;
   values.reserve(inputs.size());
   for (const Tensor& input : inputs) {
-    values.push_back(variant.has_weights && values.size() == 1
+    values.push_back((variant.has_weights || HasNarrowWeights(attributes)) && values.size() == 1
                          ? builder.Literal(input)
                          : builder.Input(absl::StrCat(values.size()), input.type()));
   }
@@ -157,7 +165,9 @@ absl::StatusOr<Tensor> RunVariant(const Subject& subject, const Variant& variant
       result.memory = input.memory;
     }
   }
-  RETURN_IF_ERROR(Call(subject, variant.threads, {choice.kernel, attributes}, placed, result));
+  KernelCall call = {choice.kernel, attributes};
+  if (variant.is_last_resort) call.scratch_limit = kLastResort;
+  RETURN_IF_ERROR(Call(subject, variant.threads, std::move(call), placed, result));
   return Tensor::Borrow(type.dtype, zeros.shape(), result.memory.data.get(), result.memory.data);
 }
 
@@ -166,9 +176,13 @@ testing::AssertionResult Agrees(absl::Span<const Subject> subjects, Op op,
                                 double tolerance) {
   const absl::StatusOr<Tensor> expected = EvaluateOp(op, attributes, inputs);
   if (!expected.ok()) return testing::AssertionFailure() << expected.status();
+  std::vector<Variant> variants = {
+      {1, true, false, false}, {3, false, true, false}, {3, true, false, true}};
+  if (op == Op::kConv) variants.push_back({1, true, false, true, true});
+  if (std::ranges::count(kOpsWithLastResort, op) > 0)
+    variants.push_back({3, false, true, true, true});
   for (const Subject& subject : subjects) {
-    for (const Variant& variant : {Variant{1, true, false, false}, Variant{3, false, true, false},
-                                   Variant{3, true, false, true}}) {
+    for (const Variant& variant : variants) {
       const absl::StatusOr<Tensor> actual = RunVariant(subject, variant, op, attributes, inputs);
       testing::AssertionResult result = actual.ok()
                                             ? AllClose(*actual, *expected, tolerance)
@@ -177,7 +191,8 @@ testing::AssertionResult Agrees(absl::Span<const Subject> subjects, Op op,
       result << "\n"
              << Name(op) << " on " << subject.name << " with " << variant.threads << " threads"
              << (variant.odd_strides ? ", odd strides" : "")
-             << (variant.in_place ? ", in place" : "");
+             << (variant.in_place ? ", in place" : "")
+             << (variant.is_last_resort ? ", as the last resort" : "");
       for (const Tensor& input : inputs) result << "\n  " << input.type().ToString();
       return result;
     }

@@ -183,6 +183,23 @@ TEST(Map, NarrowFloatsRoundToNearestEvenEverywhere) {
   EXPECT_TRUE(EachElementAgrees(ScalarProgram::Of(ScalarOp::kCast, DType::kF32), {narrow}, 0, 0));
 }
 
+TEST(Map, CompactTypesConvertExactly) {
+  // Every exponent, with each pattern of the five bits that decide a rounding, and a bit below
+  // them.
+  Tensor wide = *Tensor::Zeros(DType::kF32, {1 << 15});
+  for (uint32_t i = 0; i < 1 << 15; ++i) {
+    wide.values<float>()[i] = std::bit_cast<float>(i >> 1 << 18 | (i & 1));
+  }
+  for (int i = static_cast<int>(DType::kBool) + 1; i < kDTypeCount; ++i) {
+    const auto type = static_cast<DType>(i);
+    Tensor codes = *Tensor::Zeros(type, {256});
+    for (int code = 0; code < 256; ++code) codes.values<uint8_t>()[code] = code;
+    EXPECT_TRUE(EachElementAgrees(ScalarProgram::Of(ScalarOp::kCast, DType::kF32), {codes}, 0, 0));
+    EXPECT_TRUE(
+        KernelAgrees(Op::kMap, {{"program", ScalarProgram::Of(ScalarOp::kCast, type)}}, {wide}));
+  }
+}
+
 Ints RandomShape(Dice& dice, int64_t least_rank) {
   Ints shape(dice.Between(least_rank, 4));
   for (int64_t& size : shape) size = dice.OneOf({1, 2, 3, 5});

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "ir/compact.h"
 #include "ir/signature.h"
 #include "ir/status.h"
 
@@ -20,33 +21,13 @@ struct ElementType {
 
 // In the order of TensorProto::DataType.
 constexpr auto kElementTypes = std::to_array<ElementType>({
-    {{}, "undefined"},
-    {DType::kF32},
-    {DType::kU8},
-    {DType::kI8},
-    {DType::kU16},
-    {DType::kI16},
-    {DType::kI32},
-    {DType::kI64},
-    {{}, "string"},
-    {DType::kBool},
-    {DType::kF16},
-    {DType::kF64},
-    {DType::kU32},
-    {DType::kU64},
-    {{}, "complex64", 64},
-    {{}, "complex128", 128},
-    {DType::kBF16},
-    {{}, "float8e4m3fn", 8},
-    {{}, "float8e4m3fnuz", 8},
-    {{}, "float8e5m2", 8},
-    {{}, "float8e5m2fnuz", 8},
-    {{}, "uint4", 4},
-    {{}, "int4", 4},
-    {{}, "float4e2m1", 4},
-    {{}, "float8e8m0", 8},
-    {{}, "uint2", 2},
-    {{}, "int2", 2},
+    {{}, "undefined"},    {DType::kF32},      {DType::kU8},          {DType::kI8},
+    {DType::kU16},        {DType::kI16},      {DType::kI32},         {DType::kI64},
+    {{}, "string"},       {DType::kBool},     {DType::kF16},         {DType::kF64},
+    {DType::kU32},        {DType::kU64},      {{}, "complex64", 64}, {{}, "complex128", 128},
+    {DType::kBF16},       {DType::kF8E4M3FN}, {DType::kF8E4M3FNUZ},  {DType::kF8E5M2},
+    {DType::kF8E5M2FNUZ}, {DType::kU4},       {DType::kI4},          {DType::kF4E2M1},
+    {DType::kF8E8M0},     {DType::kU2},       {DType::kI2},
 });
 
 ElementType Find(int64_t type) {
@@ -114,7 +95,7 @@ std::string OnnxTypeName(int64_t type) {
 
 int OnnxTypeBits(int64_t type) {
   const ElementType found = Find(type);
-  return found.dtype ? BitWidth(*found.dtype) : found.bits;
+  return found.dtype ? static_cast<int>(StoredSize(*found.dtype, 8)) : found.bits;
 }
 
 std::string Describe(const OnnxPort& port) {

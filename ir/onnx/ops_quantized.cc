@@ -1,9 +1,15 @@
-// Linear quantisation, and the products of quantised tensors, computed exactly in wider types.
+// Linear quantisation, and the products of quantised tensors, whose sums are exact.
+#include <algorithm>
 #include <array>
+#include <utility>
 
+#include "ir/compact.h"
+#include "ir/onnx/convert.h"
 #include "ir/onnx/convolve.h"
 #include "ir/onnx/idioms.h"
 #include "ir/onnx/lowerings.h"
+#include "ir/rounding.h"
+#include "ir/rules/blocks.h"
 #include "ir/status.h"
 
 namespace thimble {
@@ -11,27 +17,50 @@ namespace {
 
 bool IsSingle(Builder& b, ValueId x) { return ElementCount(b.shape(x)) == 1; }
 
-// A scale or zero point that broadcasts against input 0: one in all, one for each position along
-// the node's axis, or one for each block along it.
-OnnxResult Parameter(OnnxCall& c, size_t input) {
+// Input 0 with its scale and zero point, which broadcast against it. They come one in all, one for
+// each position along the node's axis, or one for each block along it, which is then split in two.
+struct Linear {
+  ValueId Restore(Builder& b, ValueId y) const {
+    return block > 0 ? JoinBlocks(b, y, axis, size) : y;
+  }
+
+  ValueId x = kNoValue, scale = kNoValue, zero_point = kNoValue;
+  int64_t axis = 0, block = 0;
+  Dim size;
+};
+
+absl::StatusOr<Linear> ReadLinear(OnnxCall& c) {
   Builder& b = c.b;
-  const ValueId parameter = c.In(input);
-  if (IsSingle(b, parameter)) return b.Reshape(parameter, {});
-  const int rank = b.rank(c.In(0));
-  ASSIGN_OR_RETURN(const int64_t axis, c.Axis(rank, 1));
-  Shape shape = b.shape(c.In(0));
-  const Dim size = shape[axis];
-  const int64_t block = c.Int("block_size", 0);
-  if (block <= 0) return AlignAt(b, b.Conform(parameter, {size}), axis, rank);
-  shape[axis] = CeilDiv(size, block);
-  const ValueId positions = b.Iota(size);
-  const ValueId blocks = b.Div(positions, b.DimScalar(block));
-  return b.Gather(b.Conform(parameter, shape), {blocks}, axis);
+  Linear linear = {c.In(0), c.In(1), c.Has(2) ? c.In(2) : kNoValue};
+  Shape shape = b.shape(linear.x);
+  const int rank = b.rank(linear.x);
+  if (!IsSingle(b, linear.scale) || (c.Has(2) && !IsSingle(b, linear.zero_point))) {
+    ASSIGN_OR_RETURN(linear.axis, c.Axis(rank, 1));
+    linear.size = shape[linear.axis];
+    linear.block = std::min(c.Int("block_size", 0), kMaxSymbolValue);
+  }
+  if (linear.block > 0) {
+    linear.x = SplitIntoBlocks(b, linear.x, linear.axis, linear.block);
+    shape[linear.axis] = CeilDiv(linear.size, linear.block);
+  }
+  for (ValueId* parameter : {&linear.scale, &linear.zero_point}) {
+    if (*parameter == kNoValue) continue;
+    if (IsSingle(b, *parameter)) {
+      *parameter = b.Reshape(*parameter, {});
+    } else if (linear.block > 0) {
+      *parameter = ForEachBlock(b, b.Conform(*parameter, shape), linear.axis);
+    } else {
+      *parameter = AlignAt(b, b.Conform(*parameter, {linear.size}), linear.axis, rank);
+    }
+  }
+  return linear;
 }
 
 // Rounds `real`, adds the zero point if there is one, and saturates.
 ValueId Saturate(Builder& b, ValueId real, ValueId zero_point, DType type) {
-  if (!IsInteger(type)) return b.Fail(Unsupported("quantising to ", type, " is not supported"));
+  if (!IsInteger(type) && !IsCompactInteger(type)) {
+    return b.Fail(Unsupported("quantising to ", type, " is not supported"));
+  }
   ValueId whole = b.Map(ScalarOp::kRound, {real});
   if (zero_point != kNoValue) {
     const DType wide = b.dtype(real) == DType::kF64 ? DType::kF64 : DType::kF32;
@@ -47,23 +76,100 @@ OnnxResult QuantizeLinear(OnnxCall& c) {
   const DType scale_type = b.dtype(c.In(1));
   ASSIGN_OR_RETURN(const DType precision,
                    c.Type("precision", IsFloat(scale_type) ? scale_type : DType::kF64));
-  ASSIGN_OR_RETURN(const ValueId scale, Parameter(c, 1));
-  ASSIGN_OR_RETURN(const ValueId zero_point, c.Has(2) ? Parameter(c, 2) : kNoValue);
-  const ValueId real =
-      b.Map(ScalarOp::kDiv, {b.Cast(c.In(0), precision), b.Cast(scale, precision)});
-  return Saturate(b, real, zero_point, type);
+  ASSIGN_OR_RETURN(const Linear linear, ReadLinear(c));
+  ValueId real = b.Div(b.Cast(linear.x, precision), b.Cast(linear.scale, precision));
+  if (!IsCompact(type) || IsCompactInteger(type)) {
+    return linear.Restore(b, Saturate(b, real, linear.zero_point, type));
+  }
+  // Subtracting the negated zero point keeps the sign of a zero.
+  if (c.Has(2)) {
+    real = b.Sub(b.Cast(real, DType::kF32),
+                 b.Sub(b.Scalar(DType::kF32, 0), b.Cast(linear.zero_point, DType::kF32)));
+  }
+  return linear.Restore(b, OnnxCast(c, real, type));
 }
 
 OnnxResult DequantizeLinear(OnnxCall& c) {
   Builder& b = c.b;
-  ASSIGN_OR_RETURN(const DType type, c.Type("output_dtype", b.dtype(c.In(1))));
-  ValueId x = b.Cast(c.In(0), DType::kF32);
-  if (c.Has(2)) {
-    ASSIGN_OR_RETURN(const ValueId zero_point, Parameter(c, 2));
-    x = b.Sub(x, b.Cast(zero_point, DType::kF32));
+  const DType scale_type = b.dtype(c.In(1));
+  ASSIGN_OR_RETURN(const DType type,
+                   c.Type("output_dtype", IsCompact(scale_type) ? DType::kF32 : scale_type));
+  ASSIGN_OR_RETURN(const Linear linear, ReadLinear(c));
+  ValueId x = b.Cast(linear.x, DType::kF32);
+  if (c.Has(2)) x = b.Sub(x, b.Cast(linear.zero_point, DType::kF32));
+  return b.Cast(linear.Restore(b, b.Mul(x, b.Cast(linear.scale, DType::kF32))), type);
+}
+
+OnnxResult DynamicQuantizeLinear(OnnxCall& c) {
+  Builder& b = c.b;
+  const ValueId x = c.In(0);
+  if (b.dtype(x) != DType::kF32) return Invalid("expected f32, but got ", b.type(x));
+  const ValueId zero = b.ScalarLike(x, 0);
+  const auto extreme = [&](std::string_view kind, ScalarOp op) {
+    return b.Map(op, {b.Reshape(b.Reduce(kind, x, AxisRange(0, b.rank(x))), {}), zero});
+  };
+  const ValueId low = extreme("min", ScalarOp::kMin);
+  const ValueId range = b.Sub(extreme("max", ScalarOp::kMax), low);
+  // For an input of zeros, the standard's formula divides 0 by 0. ONNX Runtime takes a scale of 1.
+  const ValueId scale = b.Select(b.Map(ScalarOp::kEqual, {range, zero}), b.ScalarLike(x, 1),
+                                 b.Div(range, b.ScalarLike(x, 255)));
+  const ValueId zero_point = Saturate(b, b.Sub(zero, b.Div(low, scale)), kNoValue, DType::kU8);
+  c.Set(1, scale);
+  c.Set(2, zero_point);
+  return Saturate(b, b.Div(x, scale), zero_point, DType::kU8);
+}
+
+// The first `count` codes of each row of `bytes`, which holds `rows` of them, lowest bits first.
+ValueId UnpackCodes(Builder& b, ValueId bytes, int64_t bits, int64_t rows, int64_t row_bytes,
+                    int64_t count) {
+  const int64_t per_byte = 8 / bits;
+  ValueId codes = b.Reshape(bytes, {rows, row_bytes, 1});
+  if (bits < 8) {
+    const ValueId shifts = b.Cast(b.Mul(b.Iota(per_byte), b.DimScalar(bits)), DType::kU8);
+    const ValueId mask = b.Scalar(DType::kU8, (1 << bits) - 1);
+    codes = b.Cast(b.Map(ScalarOp::kAnd, {b.Map(ScalarOp::kShiftRight, {codes, shifts}), mask}),
+                   bits == 4 ? DType::kU4 : DType::kU2);
   }
-  ASSIGN_OR_RETURN(const ValueId scale, Parameter(c, 1));
-  return b.Cast(b.Mul(x, b.Cast(scale, DType::kF32)), type);
+  return b.SliceAxis(b.Reshape(codes, {rows, row_bytes * per_byte}), 1, 0, count);
+}
+
+OnnxResult MatMulNBits(OnnxCall& c) {
+  Builder& b = c.b;
+  const int64_t depth = c.Int("K");
+  const int64_t columns = c.Int("N");
+  const int64_t bits = c.Int("bits", 4);
+  const int64_t block = c.Int("block_size");
+  RETURN_IF_ERROR(b.status());
+  if (bits != 2 && bits != 4 && bits != 8) {
+    return Unsupported("codes of ", bits, " bits are not supported, only of 2, 4 and 8");
+  }
+  if (c.Has(4)) return Unsupported("the input g_idx is not supported");
+  if (std::min({depth, columns, block}) < 1 ||
+      std::max({depth, columns, block}) > kMaxSymbolValue || block * bits % 8 != 0) {
+    return Invalid("K, N and block_size must be from 1 to ", kMaxSymbolValue,
+                   ", and a block must fill whole bytes");
+  }
+  if (b.dtype(c.In(0)) != DType::kF32 || b.dtype(c.In(1)) != DType::kU8) {
+    return Invalid("expected floats and bytes, but got ", b.type(c.In(0)), " and ",
+                   b.type(c.In(1)));
+  }
+  const int64_t blocks = DivideUp(depth, block);
+  const ValueId codes =
+      UnpackCodes(b, c.In(1), bits, columns, blocks * block * bits / 8, blocks * block);
+  ValueId zeros = b.Scalar(DType::kF32, 1 << (bits - 1));
+  if (c.Has(3)) {
+    zeros =
+        b.dtype(c.In(3)) == DType::kU8
+            ? UnpackCodes(b, c.In(3), bits, columns, DivideUp(blocks * bits, int64_t{8}), blocks)
+            : c.In(3);
+    zeros = b.Cast(b.Reshape(zeros, {columns, blocks, 1}), DType::kF32);
+  }
+  const ValueId scales = b.Cast(b.Reshape(c.In(2), {columns, blocks, 1}), DType::kF32);
+  const ValueId centred =
+      b.Sub(b.Cast(b.Reshape(codes, {columns, blocks, block}), DType::kF32), zeros);
+  const ValueId weights = b.Transpose(JoinBlocks(b, b.Mul(centred, scales), 1, depth), {1, 0});
+  const ValueId product = b.MatMul(c.In(0), weights);
+  return c.Has(5) ? b.Add(product, b.Conform(c.In(5), {columns})) : product;
 }
 
 // An input as `type`. If it is a vector, it is aligned so that `trailing` axes follow it.
@@ -89,13 +195,48 @@ ValueId IntegerProduct(OnnxCall& c, Operand left, Operand right) {
   return c.b.MatMul(rows, Centered(c, right[0], right[1], 0, DType::kI32));
 }
 
-// The conv op takes floats, and an f64 holds any sum that an i32 does.
+// The conv op takes floats, so this is the product of the windows with the filters.
+OnnxResult ConvAsProduct(OnnxCall& c, ValueId image, ValueId filter) {
+  Builder& b = c.b;
+  ASSIGN_OR_RETURN(Ints size, FilterSize(c, image, filter));
+  ASSIGN_OR_RETURN(const Window window, PaddedWindow(c, image, std::move(size)));
+  RequireWindowFits(b, image, window);
+  const int rank = b.rank(image);
+  const Shape filters = b.shape(filter);
+  b.RequireEqual(b.shape(image)[1], filters[1]);
+  Ints channels_last = AxisRange(1, rank + 1);
+  channels_last.front() = 0;
+  channels_last.back() = 1;
+  const ValueId padded =
+      b.Pad(b.Transpose(image, channels_last), b.ScalarLike(image, 0),
+            JoinShapes({{0}, window.low, {0}}), JoinShapes({{0}, window.high, {0}}));
+  const ValueId windows = b.Unfold(padded, 1, window);
+  RETURN_IF_ERROR(b.status());
+  const Dim depth = ElementCount(SubShape(filters, 1));
+  const ValueId rows =
+      b.Reshape(windows, JoinShapes({SubShape(b.shape(windows), 0, rank - 1), {depth}}));
+  const ValueId matrix = b.Reshape(b.Transpose(filter, channels_last), {filters[0], depth});
+  return b.Transpose(b.MatMul(rows, b.Transpose(matrix, {1, 0})),
+                     InversePermutation(channels_last));
+}
+
 OnnxResult IntegerConv(OnnxCall& c, Operand x, Operand w) {
-  const int rank = c.b.rank(c.In(0));
-  const ValueId image = Centered(c, x[0], x[1], rank - 2, DType::kF64);
-  const ValueId filter = Centered(c, w[0], w[1], rank - 1, DType::kF64);
+  Builder& b = c.b;
+  const int rank = b.rank(c.In(0));
+  DType type = DType::kI32;
+  if (c.Int("group", 1) != 1) {
+    // An f64 holds any sum that an i32 does, and an f32 any of this many products of bytes.
+    constexpr int64_t kExactInF32 = (1 << 24) / (255 * 255);
+    const bool is_short =
+        b.rank(c.In(w[0])) > 2 && b.shape(c.In(w[0]))[1] == 1 &&
+        ProvablyAtMost(ElementCount(SubShape(b.shape(c.In(w[0])), 1)), kExactInF32);
+    type = is_short ? DType::kF32 : DType::kF64;
+  }
+  const ValueId image = Centered(c, x[0], x[1], rank - 2, type);
+  const ValueId filter = Centered(c, w[0], w[1], rank - 1, type);
+  if (type == DType::kI32) return ConvAsProduct(c, image, filter);
   ASSIGN_OR_RETURN(const ValueId sums, Convolve(c, image, filter));
-  return c.b.Cast(sums, DType::kI32);
+  return b.Cast(sums, DType::kI32);
 }
 
 OnnxResult MatMulInteger(OnnxCall& c) { return IntegerProduct(c, {0, 2}, {1, 3}); }
@@ -123,18 +264,21 @@ OnnxResult QLinearConv(OnnxCall& c) {
 
 constexpr std::string_view kConv = "auto_pad dilations group kernel_shape pads strides";
 
-constexpr auto kLowerings = std::to_array<OnnxLowering>({
+constexpr auto kQuantizedOps = std::to_array<OnnxLowering>({
     {"ConvInteger", ConvInteger, 2, 4, kConv},
     {"DequantizeLinear", DequantizeLinear, 2, 3, "axis block_size output_dtype"},
+    {"DynamicQuantizeLinear", DynamicQuantizeLinear},
     {"MatMulInteger", MatMulInteger, 2, 4},
     {"QLinearConv", QLinearConv, 8, 9, kConv},
     {"QLinearMatMul", QLinearMatMul, 8, 8},
-    // `saturate` concerns only the 8-bit floats.
     {"QuantizeLinear", QuantizeLinear, 2, 3, "axis block_size output_dtype precision saturate"},
+    // Every accuracy level allows f32.
+    {"com.microsoft.MatMulNBits", MatMulNBits, 3, 6, "K N accuracy_level bits block_size",
+     OnnxLowering::kWide},
 });
 
 }  // namespace
 
-absl::Span<const OnnxLowering> QuantizedLowerings() { return kLowerings; }
+absl::Span<const OnnxLowering> QuantizedLowerings() { return kQuantizedOps; }
 
 }  // namespace thimble

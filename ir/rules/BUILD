@@ -5,6 +5,16 @@ load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
 package(default_visibility = ["//:__subpackages__"])
 
 cc_library(
+    name = "blocks",
+    srcs = ["blocks.cc"],
+    hdrs = ["blocks.h"],
+    deps = [
+        "//ir:builder",
+        "//ir:graph",
+    ],
+)
+
+cc_library(
     name = "decompose",
     srcs = ["decompose.cc"],
     hdrs = ["decompose.h"],

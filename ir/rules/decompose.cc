@@ -292,6 +292,7 @@ ValueId Decompose(Builder& builder, const Node& node) {
   for (const ValueId input : node.inputs) types.push_back(builder.type(input));
   const absl::StatusOr<TensorType> type = InferType(node.op, types, node.attributes);
   if (!builder.ok() || !type.ok()) return builder.Fail(type.status());
+  if (HasNarrowWeights(node.attributes)) return builder.Fail(Invalid("widen the weights first"));
 
   const auto further = node.inputs.end() - EpilogueOperandCount(node.attributes);
   std::vector<ValueId> inputs(node.inputs.begin(), further);

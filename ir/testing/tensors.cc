@@ -15,7 +15,8 @@ namespace {
 
 double RandomElement(DType dtype, Random& random) {
   if (IsFloat(dtype)) return random.Real();
-  if (IsSignedInteger(dtype)) return static_cast<double>(random.Int(-8, 8));
+  if (IsSignedInteger(dtype) || dtype == DType::kI4 || dtype == DType::kI2)
+    return static_cast<double>(random.Int(-8, 8));
   return static_cast<double>(random.Int(0, dtype == DType::kBool ? 1 : 16));
 }
 

@@ -22,8 +22,9 @@ std::string Element(const Tensor& tensor, int64_t index) {
       return absl::StrCat(tensor.values<uint64_t>()[index]);
     default:
       const double value = tensor.GetAsDouble(index);
-      return IsFloat(tensor.dtype()) ? absl::StrCat(value)
-                                     : absl::StrCat(static_cast<int64_t>(value));
+      return IsFloat(tensor.dtype()) || IsCompact(tensor.dtype())
+                 ? absl::StrCat(value)
+                 : absl::StrCat(static_cast<int64_t>(value));
   }
 }
 

@@ -45,7 +45,7 @@ class OpenCl final : public Target {
   absl::StatusOr<KernelChoice> ChooseKernel(const Graph& graph, const Node& node) const override {
     const auto operands =
         absl::MakeConstSpan(node.inputs).last(EpilogueOperandCount(node.attributes));
-    if ((IsComposite(node.op) && !Claims(graph, node)) ||
+    if ((IsComposite(node.op) && !Claims(graph, node)) || HasNarrowWeights(node.attributes) ||
         (node.attributes.Has("epilogue") &&
          !AcceptsEpilogue(graph, node, node.attributes.GetProgram("epilogue"), operands))) {
       return NoKernel(graph, node);
@@ -67,6 +67,10 @@ class OpenCl final : public Target {
 
   void Pack(const Packing& packing, const Tensor& value, std::byte* destination) const override {
     CpuTarget().Pack(packing, value, destination);
+  }
+
+  std::optional<PackedLayout> LayoutOf(const Packing& packing, const Ints& shape) const override {
+    return CpuTarget().LayoutOf(packing, shape);
   }
 
   PackingCuts CutsOf(const Packing& packing, const Ints& shape) const override {

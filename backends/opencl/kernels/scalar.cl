@@ -25,6 +25,44 @@ static inline float scalar_to_f16(float x) {
   return fabs(x) < 0x1p-14f ? rint(x * 0x1p24f) * 0x1p-24f : scalar_shorten(x, 13);
 }
 
+// The compact types. The arguments after the first are the fields of CompactFormat in ir/compact.h.
+enum { kCompactInfinite, kCompactFinite, kCompactUnsignedZero, kCompactSaturating, kCompactExponent, kCompactSigned, kCompactUnsigned };
+
+static inline float scalar_decode(uint code, int kind, int bits, uint largest, int fraction,
+                                  int bias) {
+  const uint sign = 1u << (bits - 1);
+  code &= 2 * sign - 1;
+  if (kind >= kCompactSigned) return kind == kCompactSigned ? (int)(code ^ sign) - (int)sign : (int)code;
+  if (kind == kCompactExponent) return code == 255 ? NAN : as_float(max(code << 23, 1u << 22));
+  const uint magnitude = code & (sign - 1);
+  const int exponent = magnitude >> fraction;
+  const uint digits = magnitude - (max(exponent - 1, 0) << fraction);
+  float value = ldexp((float)digits, max(exponent, 1) - bias - fraction);
+  if (magnitude > largest || (kind == kCompactUnsignedZero && code == sign)) value = NAN;
+  if (kind == kCompactInfinite && magnitude == largest + 1) value = INFINITY;
+  return code >= sign ? -value : value;
+}
+
+static inline uchar scalar_encode(float x, int kind, int bits, uint largest, int fraction,
+                                  int bias) {
+  const uint sign = 1u << (bits - 1);
+  if (kind >= kCompactSigned) {
+    const float low = kind == kCompactSigned ? -(float)sign : 0;
+    return x != x ? 0 : (int)clamp(x, low, (float)largest) & (2 * sign - 1);
+  }
+  const int field = as_uint(x) >> 23 & 255;
+  if (kind == kCompactExponent) return field;
+  if (kind == kCompactSaturating && x != x) return sign;
+  uint code = largest + (kind == kCompactSaturating ? 0 : 1);
+  if (field < 255) {
+    const int exponent = max(field - 127, 1 - bias);
+    const uint digits = (uint)rint(ldexp(fabs(x), fraction - exponent));
+    code = min(code, ((exponent + bias - 1) << fraction) + digits);
+  }
+  if (kind == kCompactInfinite && x != x) code += 2;
+  return signbit(x) && (code != 0 || kind != kCompactUnsignedZero) ? code | sign : code;
+}
+
 // These make the last bit of an inexact result 1, so that rounding it again to fewer bits gives
 // what rounding once would.
 
