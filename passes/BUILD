@@ -38,6 +38,7 @@ PASSES = [
     "fuse_maps",
     "hoist_slices",
     "legalize",
+    "narrow_weights",
     "recognize_attention",
     "recognize_gelu",
     "recognize_norm",
@@ -51,11 +52,15 @@ PASSES = [
 cc_library(
     name = "passes",
     srcs = [name + ".cc" for name in PASSES] + [
+        "defer_widening.cc",
+        "defer_widening.h",
         "fusion.cc",
         "fusion.h",
         "simplify_maps.cc",
         "simplify_movement.cc",
         "simplify_rules.h",
+        "widened.cc",
+        "widened.h",
     ],
     hdrs = [name + ".h" for name in PASSES],
     deps = [
@@ -65,6 +70,7 @@ cc_library(
         "//ir:plan",
         "//ir:status",
         "//ir/eval",
+        "//ir/rules:blocks",
         "//ir/rules:decompose",
         "//third_party:abseil",
     ],

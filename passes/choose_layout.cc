@@ -30,7 +30,8 @@ ValueId MakeChannelsLast(Editor& editor, const Node& node) {
   const int rank = editor.rank(node.output());
   std::vector<ValueId> inputs = node.inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool is_filter = node.op == Op::kConv && i == 1;
+    const bool is_filter =
+        node.op == Op::kConv && i > 0 && i < (HasNarrowWeights(node.attributes) ? 4 : 2);
     if (!is_filter) inputs[i] = TransposeOperand(editor, inputs[i], ToChannelsLast(rank));
   }
   Attributes attributes = node.attributes;

@@ -31,7 +31,10 @@ ValueId EmitFused(Editor& editor, const FusionGroup& group) {
   CHECK(fused.has_value());
   const Node& first = *group.front();
   if (first.op == Op::kMap) {
-    return editor.Emit(Op::kMap, fused->operands, {{"program", fused->program}});
+    Attributes attributes = {{"program", fused->program}};
+    const auto is_deferred = [](const Node* map) { return map->attributes.GetFlag("deferred"); };
+    if (std::ranges::any_of(group, is_deferred)) attributes.Set("deferred", int64_t{1});
+    return editor.Emit(Op::kMap, fused->operands, attributes);
   }
   std::vector<ValueId> inputs = first.inputs;
   inputs.resize(inputs.size() - EpilogueOperandCount(first.attributes));

@@ -18,9 +18,20 @@ TEST(Legalize, DecomposesOnlyWhatTheTargetDeclines) {
 TEST(Legalize, ComputesHalfFloatsBetweenCasts) {
   EXPECT_EQ(After("legalize", R"(
       input %x: f16[2, 2] %y = matmul(%x, f16[2, 2] random(1)) {epilogue=neg($0)} output y %y)"),
-            "cast(neg(cast(cast(matmul(cast(x), c)))))");
+            "cast(neg(matmul(cast(x), c)))");
   EXPECT_EQ(After("legalize", "input %x: f16[2] %y = less(%x, %x) output y %y"),
             "less(cast(x), cast(x))");
+}
+
+TEST(Legalize, RoundsHalfFloatsWhereTheModelSaysSoOrAResultCouldJump) {
+  const auto after = [](const std::string& last) {
+    return After("legalize", "input %x: f16[2, 2] %e = exp(%x) %t = transpose(%e) {perm=[1, 0]} " +
+                                 last + " output y %y");
+  };
+  EXPECT_EQ(after("%y = neg(%t)"), "cast(neg(transpose(exp(cast(x)))))");
+  EXPECT_EQ(after("%y = floor(%e)"), "cast(floor(cast(cast(exp(cast(x))))))");
+  EXPECT_EQ(after("%y = less(%e, %x)"), "less(cast(cast(exp(cast(x)))), cast(x))");
+  EXPECT_EQ(after("%y = cast<f32>(%e)"), "cast(cast(exp(cast(x))))");
 }
 
 TEST(Legalize, LeavesMovementCastsAndConstants) {

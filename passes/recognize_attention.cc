@@ -204,7 +204,9 @@ ScaleAndMask Combine(Editor& editor, const Scores& scores, const Shape& batch_an
 
 // matmul(softmax(matmul(q, k') * scale + mask), v) => attention(q, k, v, mask) between transposes
 ValueId ReplaceAttention(Editor& editor, const Node& node) {
-  if (node.op != Op::kMatMul || node.attributes.Has("epilogue")) return kNoValue;
+  if (node.op != Op::kMatMul || node.attributes.Has("epilogue") ||
+      HasNarrowWeights(node.attributes))
+    return kNoValue;
   const ValueId weights = node.inputs[0];
   const Shape& shape = editor.shape(node.output());
   if (editor.rank(node.inputs[1]) != std::ssize(shape) ||

@@ -60,6 +60,7 @@ int Digits(DType dtype) {
 
 bool HoldsEveryValue(DType from, DType to) {
   if (from == to) return true;
+  if (IsCompact(from) || IsCompact(to)) return false;
   if (IsFloat(from)) return IsFloat(to) && BitWidth(to) > BitWidth(from);
   if (IsSignedInteger(from) && !IsSignedInteger(to) && !IsFloat(to)) return false;
   return Digits(to) >= Digits(from);
@@ -131,7 +132,7 @@ ValueId MergeCasts(Editor& editor, const Node& node) {
   const DType via = editor.dtype(node.inputs[0]);
   if (via == to) return node.inputs[0];
   const Node* inner = MatchMap(editor, node.inputs[0], ScalarOp::kCast);
-  if (inner == nullptr) return kNoValue;
+  if (inner == nullptr || IsCompact(to)) return kNoValue;
   const DType from = editor.dtype(inner->inputs[0]);
   // An integer that is too large saturates if it comes by way of a float, and wraps if not.
   const bool saturates = IsInteger(from) && IsFloat(via) && IsInteger(to);

@@ -16,6 +16,7 @@ struct FakeTarget : Target {
   bool channels_last = true;
   std::set<DType> missing_types = {DType::kF16, DType::kBF16};
   std::set<Op> declined;
+  bool reads_narrow_weights = false;
   size_t max_epilogue = kMaxScalarInstructions;
 
   std::string_view name() const override { return "fake"; }
@@ -24,6 +25,7 @@ struct FakeTarget : Target {
   bool Claims(const Graph&, const Node& node) const override { return !declined.contains(node.op); }
   bool AcceptsEpilogue(const Graph& graph, const Node& node, const ScalarProgram& epilogue,
                        absl::Span<const ValueId> operands) const override;
+  bool ReadsNarrowWeights(const Graph&, const Node&) const override { return reads_narrow_weights; }
   absl::StatusOr<KernelChoice> ChooseKernel(const Graph&, const Node&) const override;
   int64_t PackedSize(const Packing&, DType, const Ints&) const override { return 0; }
   void Pack(const Packing&, const Tensor&, std::byte*) const override {}

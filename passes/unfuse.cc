@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "ir/rules/blocks.h"
 #include "passes/editor.h"
 #include "passes/match.h"
 
@@ -19,6 +20,12 @@ ValueId EmitEach(Builder& builder, const ScalarProgram& program, std::vector<Val
   return registers.back();
 }
 
+// map{deferred}(x) => map(x)
+ValueId Undefer(Editor& editor, const Node& node) {
+  if (!node.attributes.Has("deferred")) return kNoValue;
+  return editor.Emit(Op::kMap, node.inputs, {{"program", node.attributes.GetProgram("program")}});
+}
+
 }  // namespace
 
 // map{f(g($0))}(x) => f(g(x)), and op{epilogue = f}(x) => f(op(x))
@@ -33,6 +40,8 @@ ValueId UnfuseNode(Builder& builder, const Node& node) {
     std::vector<ValueId> registers = {builder.Emit(node.op, {node.inputs.begin(), operands}, own)};
     registers.insert(registers.end(), operands, node.inputs.end());
     result = EmitEach(builder, node.attributes.GetProgram("epilogue"), std::move(registers));
+  } else if (HasNarrowWeights(node.attributes)) {
+    result = WidenWeights(builder, node);
   } else {
     return kNoValue;
   }
@@ -41,7 +50,7 @@ ValueId UnfuseNode(Builder& builder, const Node& node) {
 }
 
 absl::StatusOr<bool> Unfuse(Graph& graph) {
-  return Editor(graph).Run({UnfuseNode}, Editor::Reach::kAll);
+  return Editor(graph).Run({UnfuseNode, Undefer}, Editor::Reach::kAll);
 }
 
 }  // namespace thimble

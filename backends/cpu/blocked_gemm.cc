@@ -33,7 +33,10 @@ BlockedGemm::BlockedGemm(const CpuContext& context, const KernelCall& call, Gemm
     : context_(context),
       problem_(std::move(problem)),
       epilogue_(*context.kernels, call),
-      depth_(std::ssize(problem_.run_offsets) * problem_.run_length) {
+      depth_(std::ssize(problem_.run_offsets) * problem_.run_length),
+      narrow_(NarrowWeights::Of(call, depth_, problem_.columns)),
+      input_type_(call.inputs[0].dtype),
+      result_type_(call.outputs[0].dtype) {
   ChooseBlocks();
 }
 
@@ -93,7 +96,44 @@ const float* BlockedGemm::PanelsOf(const Task& task, const float* packed_b) cons
          task.column * depth_;
 }
 
-void BlockedGemm::Run(const float* a, const float* packed_b, Operands operands) const {
+NarrowPanels BlockedGemm::NarrowPanelsOf(const Task& task, Operands operands) const {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only narrow products ask.
+  return narrow_->Panels(operands, problem_.b_batches.Offset(task.batch), task.column,
+                         task.columns);
+}
+
+void BlockedGemm::Multiply(int64_t index, const Task& task, GemmBlock block, const float* a,
+                           const float* packed_b, Operands operands) const {
+  std::array<const float*, kMaxRows> storage;
+  const auto rows = absl::MakeSpan(storage.data(), task.rows);
+  problem_.rows.Fill(a + problem_.a_batches.Offset(task.batch), task.row, rows);
+  block.rows = rows;
+  block.run_offsets = problem_.run_offsets;
+  block.run_length = problem_.run_length;
+  const ScopedFlushDenormals flush;
+  if (narrow_) return NarrowGemm(*context_.kernels, block, NarrowPanelsOf(task, operands));
+  block.panels = PanelsOf(task, packed_b);
+  if (index + 1 < problem_.a_batches.count() * row_blocks_ * column_blocks_) {
+    block.next_panels = PanelsOf(TaskAt(index + 1), packed_b);
+  }
+  context_.kernels->gemm(block);
+}
+
+void BlockedGemm::MultiplyIntegers(const Task& task, const GemmBlock& block, const int16_t* a,
+                                   Operands operands) const {
+  std::array<const int16_t*, kMaxRows> storage;
+  const auto rows = absl::MakeSpan(storage.data(), task.rows);
+  problem_.rows.Fill(a, task.row, rows);
+  context_.kernels->multiply_integers({.rows = rows,
+                                       .depth = depth_,
+                                       .weights = NarrowPanelsOf(task, operands),
+                                       .gives_floats = result_type_ == DType::kF32,
+                                       .out = block.out,
+                                       .out_stride = block.out_stride,
+                                       .finish = block.finish});
+}
+
+void BlockedGemm::Run(const void* a, const float* packed_b, Operands operands) const {
   const int64_t batches = problem_.a_batches.count();
   const int64_t count = batches * row_blocks_ * column_blocks_;
   const int64_t out_stride = problem_.columns * (problem_.side_by_side ? batches : 1);
@@ -103,21 +143,14 @@ void BlockedGemm::Run(const float* a, const float* packed_b, Operands operands) 
         task.row + (problem_.side_by_side ? 0 : task.batch * problem_.rows.count());
     const int64_t out_column =
         task.column + (problem_.side_by_side ? task.batch * problem_.columns : 0);
-    std::array<const float*, kMaxRows> storage;
-    const auto rows = absl::MakeSpan(storage.data(), task.rows);
-    problem_.rows.Fill(a + problem_.a_batches.Offset(task.batch), task.row, rows);
-    {
-      const ScopedFlushDenormals flush;
-      context_.kernels->gemm(
-          {.rows = rows,
-           .run_offsets = problem_.run_offsets,
-           .run_length = problem_.run_length,
-           .panels = PanelsOf(task, packed_b),
-           .columns = task.columns,
-           .out = As<float>(operands.back()) + out_row * out_stride + out_column,
-           .out_stride = out_stride,
-           .finish = epilogue_.FinishAt(operands, out_row, out_column),
-           .next_panels = index + 1 < count ? PanelsOf(TaskAt(index + 1), packed_b) : nullptr});
+    const GemmBlock block = {.columns = task.columns,
+                             .out = As<float>(operands.back()) + out_row * out_stride + out_column,
+                             .out_stride = out_stride,
+                             .finish = epilogue_.FinishAt(operands, out_row, out_column)};
+    if (input_type_ == DType::kI16) {
+      MultiplyIntegers(task, block, static_cast<const int16_t*>(a), operands);
+    } else {
+      Multiply(index, task, block, static_cast<const float*>(a), packed_b, operands);
     }
     epilogue_.ApplyRest(operands, out_row, out_column, task.rows, task.columns);
   };

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "backends/cpu/epilogue.h"
+#include "backends/cpu/narrow_weights.h"
 #include "backends/cpu/steps.h"
 #include "backends/cpu/tile_loop.h"
 
@@ -27,8 +29,9 @@ class BlockedGemm {
  public:
   BlockedGemm(const CpuContext& context, const KernelCall& call, GemmProblem problem);
 
-  // The result, and the epilogue's inputs, are among the call's `operands`.
-  void Run(const float* a, const float* packed_b, Operands operands) const;
+  // The result, the epilogue's inputs and any narrow weights are among the call's `operands`. `a`
+  // holds the type of the call's first input.
+  void Run(const void* a, const float* packed_b, Operands operands) const;
 
  private:
   struct Task {
@@ -37,12 +40,20 @@ class BlockedGemm {
 
   void ChooseBlocks();
   Task TaskAt(int64_t index) const;
+  // For these two, `block` holds the place in the result, the columns and the finish.
+  void Multiply(int64_t index, const Task& task, GemmBlock block, const float* a,
+                const float* packed_b, Operands operands) const;
+  void MultiplyIntegers(const Task& task, const GemmBlock& block, const int16_t* a,
+                        Operands operands) const;
+  NarrowPanels NarrowPanelsOf(const Task& task, Operands operands) const;
   const float* PanelsOf(const Task& task, const float* packed_b) const;
 
   CpuContext context_;
   GemmProblem problem_;
   Epilogue epilogue_;
   int64_t depth_;
+  std::optional<NarrowWeights> narrow_;
+  DType input_type_, result_type_;
   int64_t row_blocks_ = 1, column_blocks_ = 1;
   bool is_serial_ = false;
 };

@@ -33,9 +33,12 @@ constexpr auto kKernels = std::to_array<NamedKernel>({
     {"sort", MakeSort},
     {"matmul", MakeMatMul},
     {"matmul_packed", MakePackedMatMul},
+    {"matmul_narrow", MakePackedMatMul},
+    {"matmul_integer", MakePackedMatMul},
     {"matmul_typed", MakeTypedMatMul},
     {"conv", MakeConv},
     {"conv_packed", MakePackedConv},
+    {"conv_narrow", MakePackedConv},
     {"depthwise", MakeDepthwise},
     {"depthwise_packed", MakePackedDepthwise},
     {"pool", MakePool},
@@ -61,6 +64,10 @@ class CpuQueue final : public HostQueue {
     const auto* found = std::ranges::find(kKernels, call.kernel, &NamedKernel::name);
     if (found == kKernels.end()) return Unsupported("the CPU has no kernel '", call.kernel, "'");
     return found->make({kernels_, pool_.get()}, call);
+  }
+
+  void RunOnHost(int64_t count, absl::FunctionRef<void(int64_t)> task) override {
+    pool_->Run(count, [&](int64_t index, int) { task(index); });
   }
 
  private:

@@ -43,8 +43,19 @@ Access FirstFactorAccess(const Graph& graph, const Node& node) {
   return graph.value(node.inputs[1]).is_constant ? Access::kRows : Access::kStrided;
 }
 
+KernelChoice ChooseNarrow(const Graph& graph, const Node& node) {
+  const DType input = graph.type(node.inputs[0]).dtype;
+  const bool is_conv = node.op == Op::kConv;
+  Packing packing = {std::string(is_conv ? kFilterPacking : kMatrixPacking)};
+  if (LiesInPairs(input, graph.type(node.inputs[1]).dtype)) packing.format += kPairsSuffix;
+  if (is_conv) packing.parameters = {node.attributes.GetInt("groups")};
+  return {absl::StrCat(Name(node.op), input == DType::kI16 ? "_integer" : "_narrow"),
+          {Use(is_conv ? Access::kStrided : Access::kRows), {.packing = std::move(packing)}}};
+}
+
 // Inputs past those listed are dense, as an epilogue's must be.
 KernelChoice Choose(const Graph& graph, const Node& node) {
+  if (HasNarrowWeights(node.attributes)) return ChooseNarrow(graph, node);
   const std::string name(Name(node.op));
   std::vector<OperandUse> strided(node.inputs.size(), Use(Access::kStrided));
   switch (node.op) {
@@ -108,8 +119,8 @@ bool CalculatesInNarrowFloats(const Graph& graph, const Node& node) {
 
 bool IsWindowed(const Node& node) { return IsComposite(node.op) && node.attributes.Has("strides"); }
 
-Packer PackerFor(const Packing& packing, const Ints& shape) {
-  return {SupportedKernels().front(), packing, {DType::kF32, shape, DenseStrides(shape)}};
+Packer PackerFor(const Packing& packing, DType dtype, const Ints& shape) {
+  return {SupportedKernels().front(), packing, {dtype, shape, DenseStrides(shape)}};
 }
 
 class Cpu final : public Target {
@@ -123,7 +134,7 @@ class Cpu final : public Target {
       return graph.type(node.output()).dtype == DType::kF32 &&
              !CalculatesInNarrowFloats(graph, node);
     }
-    const TensorType& type = graph.type(node.inputs[0]);
+    const TensorType& type = graph.type(node.op == Op::kMatMul ? node.output() : node.inputs[0]);
     return type.dtype == DType::kF32 && (!IsWindowed(node) || type.rank() <= kMaxSpatialRank + 2);
   }
 
@@ -140,11 +151,19 @@ class Cpu final : public Target {
     });
   }
 
+  // A depthwise filter is so small that widening it at each run costs little.
+  bool ReadsNarrowWeights(const Graph& graph, const Node& node) const override {
+    return graph.value(node.inputs[1]).is_constant &&
+           (node.op == Op::kMatMul ||
+            (Claims(graph, node) && !IsDepthwise(node, graph.shape(node.inputs[1]))));
+  }
+
   absl::StatusOr<KernelChoice> ChooseKernel(const Graph& graph, const Node& node) const override {
     const auto operands =
         absl::MakeConstSpan(node.inputs).last(EpilogueOperandCount(node.attributes));
     if (CalculatesInNarrowFloats(graph, node) || (IsComposite(node.op) && !Claims(graph, node)) ||
         (IsWindowed(node) && !node.attributes.GetFlag("channels_last")) ||
+        (HasNarrowWeights(node.attributes) && !ReadsNarrowWeights(graph, node)) ||
         (node.attributes.Has("epilogue") &&
          !AcceptsEpilogue(graph, node, node.attributes.GetProgram("epilogue"), operands))) {
       return Unsupported("the CPU has no kernel for this ", Name(node.op), " of ",
@@ -155,12 +174,18 @@ class Cpu final : public Target {
     return choice;
   }
 
-  int64_t PackedSize(const Packing& packing, DType, const Ints& shape) const override {
-    return PackerFor(packing, shape).bytes();
+  int64_t PackedSize(const Packing& packing, DType dtype, const Ints& shape) const override {
+    return PackerFor(packing, dtype, shape).bytes();
   }
 
   void Pack(const Packing& packing, const Tensor& value, std::byte* destination) const override {
-    PackerFor(packing, value.shape()).Pack(value.values<float>().data(), As<float>(destination));
+    const Packer packer = PackerFor(packing, value.dtype(), value.shape());
+    if (value.dtype() != DType::kF32) return packer.PackCodes(value.data(), destination);
+    packer.Pack(value.values<float>().data(), As<float>(destination));
+  }
+
+  std::optional<PackedLayout> LayoutOf(const Packing& packing, const Ints& shape) const override {
+    return PanelLayout(packing, shape);
   }
 
   PackingCuts CutsOf(const Packing& packing, const Ints& shape) const override {

@@ -1,17 +1,21 @@
 #include "backends/cpu/packing.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
+
+#include "ir/compact.h"
 
 namespace thimble {
 
 PackingCuts PanelCuts(const Packing& packing, const Ints& shape) {
   PackingCuts result = {packing};
-  if (packing.format == kMatrixPacking) {
+  if (packing.format.starts_with(kMatrixPacking)) {
     const int64_t depth = std::ssize(shape) - 2;
     for (int64_t batch = 0; batch < depth; ++batch) result.cuts.push_back({batch});
-    result.cuts.insert(result.cuts.end(), {{depth + 1, kPanelWidth}, {depth}});
-  } else if (packing.format == kFilterPacking) {
+    result.cuts.insert(result.cuts.end(), {{depth + 1, kPanelWidth},
+                                           {depth, packing.format == kMatrixPacking ? 1 : 2}});
+  } else if (packing.format.starts_with(kFilterPacking)) {
     // Groups that fill their panels pack as one group would.
     const int64_t groups = packing.parameters[0];
     if (groups == 1 || shape[0] / groups % kPanelWidth == 0) {
@@ -19,6 +23,29 @@ PackingCuts PanelCuts(const Packing& packing, const Ints& shape) {
     }
   }
   return result;
+}
+
+std::optional<PackedLayout> PanelLayout(const Packing& packing, const Ints& shape) {
+  PackedLayout layout(shape.size());
+  // Gives the axes from `first` until before `end` dense strides, and returns the next stride.
+  const auto nest = [&](size_t first, size_t end, int64_t stride) {
+    for (size_t axis = end; axis-- > first; stride *= shape[axis]) layout[axis] = {{1, stride}};
+    return stride;
+  };
+  if (packing.format == kMatrixPacking) {
+    const size_t depth = shape.size() - 2;
+    layout.back() = {{kPanelWidth, nest(depth, depth + 1, kPanelWidth)}, {1, 1}};
+    nest(0, depth, PackedFloats(shape[depth], shape.back()));
+  } else if (packing.format == kFilterPacking) {
+    const int64_t columns = std::max<int64_t>(shape[0] / packing.parameters[0], 1);
+    const int64_t panel = nest(2, shape.size(), nest(1, 2, kPanelWidth));
+    layout[0] = {{columns, panel * DivideUp(columns, kPanelWidth)}, {kPanelWidth, panel}, {1, 1}};
+  } else if (packing.format == kDepthwisePacking) {
+    nest(1, shape.size(), nest(0, 1, 1));
+  } else {
+    return std::nullopt;
+  }
+  return layout;
 }
 
 void PackPanels(const KernelTable& kernels, int64_t depth, int64_t columns, Tile from, float* to) {
@@ -32,16 +59,20 @@ void PackPanels(const KernelTable& kernels, int64_t depth, int64_t columns, Tile
 }
 
 Packer::Packer(const KernelTable& kernels, const Packing& packing, const Operand& source)
-    : kernels_(&kernels), in_panels_(packing.format != kDepthwisePacking) {
+    : kernels_(&kernels),
+      dtype_(source.dtype),
+      in_pairs_(packing.format.ends_with(kPairsSuffix)),
+      in_panels_(packing.format != kDepthwisePacking) {
   const absl::Span<const int64_t> shape = source.shape;
-  if (packing.format == kMatrixPacking) {
+  if (packing.format.starts_with(kMatrixPacking)) {
     const size_t n = shape.size() - 2;
     matrices_ = OffsetMap(shape.first(n), absl::MakeConstSpan(source.strides).first(n));
     depth_ = shape[n];
     columns_ = shape[n + 1];
     depth_stride_ = source.strides[n];
     column_stride_ = source.strides[n + 1];
-  } else if (packing.format == kFilterPacking || packing.format == kAdjointFilterPacking) {
+  } else if (packing.format.starts_with(kFilterPacking) ||
+             packing.format == kAdjointFilterPacking) {
     const int64_t groups = packing.parameters[0];
     taps_ = depth_stride_ = ElementCount(shape.subspan(2));
     depth_ = shape[1];
@@ -59,6 +90,38 @@ Packer::Packer(const KernelTable& kernels, const Packing& packing, const Operand
   }
   parts_ = in_panels_ ? matrices_.count() * DivideUp(columns_, kPanelWidth) : 1;
   part_floats_ = taps_ * depth_ * (in_panels_ ? kPanelWidth : columns_);
+}
+
+int64_t Packer::bytes() const {
+  return parts_ * (in_panels_ ? PanelBytes(dtype_, taps_ * depth_, in_pairs_)
+                              : ByteSize(dtype_, part_floats_));
+}
+
+void Packer::PackCodes(const std::byte* source, std::byte* packed) const {
+  const int64_t size = ByteSize(dtype_);
+  const int64_t panels = DivideUp(columns_, kPanelWidth);
+  const auto flip = static_cast<std::byte>(PairedFlip(dtype_));
+  const auto mask = static_cast<std::byte>(IsCompact(dtype_) ? FormatOf(dtype_).mask() : 0xFF);
+  for (int64_t part = 0; part < parts_; ++part) {
+    const int64_t column = part % panels * kPanelWidth;
+    const int64_t width = std::min(kPanelWidth, columns_ - column);
+    std::byte* panel = packed + part * PanelBytes(dtype_, taps_ * depth_, in_pairs_);
+    const std::byte* matrix =
+        source + (matrices_.Offset(part / panels) + column * column_stride_) * size;
+    for (int64_t k = 0; k < taps_ * depth_; ++k) {
+      const std::byte* row = matrix + (k / depth_ + k % depth_ * depth_stride_) * size;
+      for (int64_t i = 0; i < width; ++i) {
+        const std::byte* code = row + i * column_stride_ * size;
+        if (!in_pairs_) {
+          std::memcpy(panel + (k * kPanelWidth + i) * size, code, size);
+        } else if (IsCompact(dtype_)) {
+          panel[k / 2 * kPanelWidth + i] |= ((*code & mask) ^ flip) << (k % 2 * 4);
+        } else {
+          panel[(k / 2 * kPanelWidth + i) * 2 + k % 2] = *code ^ flip;
+        }
+      }
+    }
+  }
 }
 
 void Packer::Pack(ThreadPool& pool, const float* source, float* packed) const {

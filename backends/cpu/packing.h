@@ -1,5 +1,4 @@
-// The arrangements of f32 weights that the kernels read. They are the same on every instruction
-// set.
+// The arrangements of weights that the kernels read. They are the same on every instruction set.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +21,19 @@ inline constexpr std::string_view kAdjointFilterPacking = "adjoint_filter_panels
 // Filters [C, 1, window...] as [window..., C].
 inline constexpr std::string_view kDepthwisePacking = "taps";
 
+// Ends the name of one of the first two formats, if its rows lie in pairs.
+inline constexpr std::string_view kPairsSuffix = "_in_pairs";
+
+// Whether a product reads narrow weights of type `codes` in pairs of rows.
+constexpr bool LiesInPairs(DType input, DType codes) {
+  return input == DType::kI16 || IsCompact(codes);
+}
+
+inline int64_t PanelBytes(DType type, int64_t depth, bool in_pairs) {
+  const int64_t rows = in_pairs ? DivideUp(depth, int64_t{2}) * (IsCompact(type) ? 1 : 2) : depth;
+  return ByteSize(type, rows * kPanelWidth);
+}
+
 // The floats in a packed matrix.
 constexpr int64_t PackedFloats(int64_t depth, int64_t columns) {
   return depth * RoundUp(columns, kPanelWidth);
@@ -29,6 +41,9 @@ constexpr int64_t PackedFloats(int64_t depth, int64_t columns) {
 
 // Where a constant of `shape` can be cut, to be packed a part at a time.
 PackingCuts PanelCuts(const Packing& packing, const Ints& shape);
+
+// As Target::LayoutOf.
+std::optional<PackedLayout> PanelLayout(const Packing& packing, const Ints& shape);
 
 // Packs the matrix `from`, whose rows are the depth.
 void PackPanels(const KernelTable& kernels, int64_t depth, int64_t columns, Tile from, float* to);
@@ -39,7 +54,9 @@ class Packer {
   // Filters must be dense.
   Packer(const KernelTable& kernels, const Packing& packing, const Operand& source);
 
-  int64_t bytes() const { return ByteSize(DType::kF32, parts_ * part_floats_); }
+  int64_t bytes() const;
+  // For any type but f32. `packed` is zeroed.
+  void PackCodes(const std::byte* source, std::byte* packed) const;
   void Pack(const float* source, float* packed) const { PackParts(0, parts_, source, packed); }
   void Pack(ThreadPool& pool, const float* source, float* packed) const;
 
@@ -48,6 +65,8 @@ class Packer {
 
   // The source is `matrices_` of [taps_, depth_, columns_], and a part is one panel of one of them.
   const KernelTable* kernels_;
+  DType dtype_;
+  bool in_pairs_;
   OffsetMap matrices_;
   int64_t taps_ = 1, depth_, columns_;
   int64_t depth_stride_, column_stride_;

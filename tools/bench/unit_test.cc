@@ -126,6 +126,7 @@ TEST_F(ConfigTest, TheShippedConfigurationsRead) {
   };
   EXPECT_EQ(count("suite.yaml", {{"MODELS", "m"}}), 9 * 3);
   EXPECT_EQ(count("startup.yaml", {{"MODELS", "m"}}), 2 * 6);
+  EXPECT_EQ(count("narrow.yaml", {{"MODELS", "m"}}), 9 * 2);
   EXPECT_EQ(count("opencv.yaml", {}), 2);
   EXPECT_EQ(count("training.yaml", {{"MODELS", "m"}, {"PYTHON", "python3"}}), 3 * 2);
 }

@@ -8,8 +8,7 @@ import shutil
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import huggingface_hub
@@ -18,24 +17,13 @@ import torch
 import transformers
 
 import catalog
+import folders
 import weights
 
 OPSETS = {"torchscript": 17, "dynamo": 20}
 # Not exported here but downloaded, as its users have it.
 PUBLISHED = "minilm_published"
 GROUPS = {"suite": list(catalog.SUITE), "others": list(catalog.OTHERS), "published": [PUBLISHED]}
-
-
-@contextmanager
-def whole_folder(folder: Path) -> Iterator[Path]:
-    """Yields a folder that becomes `folder` if the block succeeds."""
-    staging = folder.with_name(f".{folder.name}")
-    staging.mkdir(parents=True, exist_ok=True)
-    try:
-        yield staging
-        staging.rename(folder)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
 def save(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:
@@ -122,7 +110,7 @@ def main() -> int:
             if folder.exists():
                 continue
             try:
-                with whole_folder(folder) as staging:
+                with folders.whole_folder(folder) as staging:
                     if name == PUBLISHED:
                         download_published(staging)
                     else:

@@ -25,6 +25,7 @@ import torch
 from torch import nn
 
 import export
+import folders
 import training_catalog
 from training_catalog import Case
 from training_settings import Settings
@@ -166,7 +167,7 @@ def main() -> None:
     for name in arguments.cases or training_catalog.LARGE | training_catalog.SMALL:
         folder = arguments.directory / name
         if not folder.exists():
-            with export.whole_folder(folder) as staging:
+            with folders.whole_folder(folder) as staging:
                 write_case(name, staging)
             print(folder, flush=True)
 

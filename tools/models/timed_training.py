@@ -18,6 +18,7 @@ from transformers.models.bert import modeling_bert  # noqa: F401
 
 import catalog
 import export
+import folders
 import export_training
 
 
@@ -48,7 +49,7 @@ def main() -> None:
     for name in ("resnet18", "resnet50", "minilm"):
         folder = arguments.directory / name
         if not folder.exists():
-            with export.whole_folder(folder) as staging:
+            with folders.whole_folder(folder) as staging:
                 export_training.write_case(name, staging)
         export.save(folder / "timed.npz", examples_for(name, arguments.examples))
         print(folder, flush=True)

@@ -7,7 +7,9 @@ PER_TARGET_SOURCES = [
     "copy.cc",
     "elementwise.cc",
     "gemm.cc",
+    "narrow.cc",
     "rows.cc",
+    "tally.cc",
     "window.cc",
     "winograd.cc",
 ]
@@ -28,7 +30,10 @@ cc_library(
         "-fno-math-errno",
     ],
     textual_hdrs = PER_TARGET_SOURCES + glob(["*-inl.h"]),
-    visibility = ["//backends/cpu:__pkg__"],
+    visibility = [
+        "//backends/cpu:__pkg__",
+        "//backends/dump:__pkg__",
+    ],
     deps = [
         "//ir:scalar",
         "//third_party:highway",

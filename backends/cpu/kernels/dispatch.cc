@@ -28,8 +28,8 @@ Tables MakeTables() {
     KernelTable& table = tables.entries[tables.count++];
     table.name = kTargets[i].second;
     for (const Registrars* registrars :
-         {&kCopyRegistrars, &kElementwiseRegistrars, &kGemmRegistrars, &kRowsRegistrars,
-          &kWindowRegistrars, &kWinogradRegistrars}) {
+         {&kCopyRegistrars, &kElementwiseRegistrars, &kGemmRegistrars, &kNarrowRegistrars,
+          &kRowsRegistrars, &kTallyRegistrars, &kWindowRegistrars, &kWinogradRegistrars}) {
       (*registrars)[i](table);
     }
   }

@@ -25,7 +25,9 @@ using Registrars = std::array<void (*)(KernelTable&), 4>;
 extern const Registrars kCopyRegistrars;
 extern const Registrars kElementwiseRegistrars;
 extern const Registrars kGemmRegistrars;
+extern const Registrars kNarrowRegistrars;
 extern const Registrars kRowsRegistrars;
+extern const Registrars kTallyRegistrars;
 extern const Registrars kWindowRegistrars;
 extern const Registrars kWinogradRegistrars;
 

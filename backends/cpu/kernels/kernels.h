@@ -75,6 +75,38 @@ struct GemmBlock {
   bool accumulate = false;  // Whether the product is added to what `out` holds.
 };
 
+// Narrow weights are packed as f32 ones are, in their own type, or else in *pairs* of rows, as
+// [N / kPanelWidth][K / 2][kPanelWidth]. A pair of compact integers is a byte, with the first row
+// in its low half, and a pair of bytes is two. This turns the first kind into unsigned codes, and
+// the second into signed ones, when it is xored in.
+constexpr uint8_t PairedFlip(DType type) {
+  return type == DType::kU8 ? 0x80 : (type == DType::kI4 ? 8 : (type == DType::kI2 ? 2 : 0));
+}
+
+// Some columns of a packed matrix that stands for (codes - zeros) * scales.
+struct NarrowPanels {
+  DType type = DType::kI8;
+  const std::byte* codes = nullptr;
+  int64_t panel_bytes = 0;
+  int64_t columns = 0;
+  // These have a row, `block_stride` after the one before, for each `block` rows of the codes.
+  const void* scales = nullptr;
+  const void* zeros = nullptr;
+  int64_t block = 1, block_stride = 0;
+};
+
+// out[rows, columns] = (A * (codes - zeros)) * scales, for pairs of bytes in one block. The sums
+// wrap around in 32 bits.
+struct IntegerProduct {
+  std::span<const int16_t* const> rows;
+  int64_t depth = 0;
+  NarrowPanels weights;
+  bool gives_floats = true;  // Otherwise `scales` and `out` are i32, and there is no `finish`.
+  void* out = nullptr;
+  int64_t out_stride = 0;
+  Finish finish;
+};
+
 // out[rows, columns] = A' * B, or += with `accumulate`, for two packed matrices of one small depth.
 // Both sizes are multiples of kPanelWidth.
 struct PanelProduct {
@@ -151,14 +183,23 @@ struct SoftmaxOptions {
   bool zero_nans = false;  // Whether a row that would be NaN is 0.
 };
 
+// What is known of the elements so far. The first four are over the finite ones.
+struct Tally {
+  double least = std::numeric_limits<double>::infinity();
+  double most = -std::numeric_limits<double>::infinity();
+  double sum = 0;
+  double squares = 0;
+  int64_t nans = 0, negative_infinities = 0, positive_infinities = 0, zeros = 0;
+};
+
 struct KernelTable {
   std::string_view name;
   // The tile that `gemm` holds in registers. Blocks that are multiples of it waste nothing.
   int64_t gemm_rows = 0;
   int64_t gemm_columns = 0;
 
-  // The function for `op` on operands of type `operand`, giving `result`. On f16 and bf16 there are
-  // only casts and select.
+  // The function for `op` on operands of type `operand`, giving `result`. On f16, bf16 and the
+  // compact types there are only casts and select; the last are cast only to and from f32.
   ElementwiseFn (*find_elementwise)(ScalarOp op, DType operand, DType result) = nullptr;
   // For f64 and the integers.
   AddScaledFn (*find_add_scaled)(DType type) = nullptr;
@@ -166,6 +207,10 @@ struct KernelTable {
   void (*copy)(int64_t element_bytes, int64_t rows, int64_t columns, Tile from,
                MutableTile to) = nullptr;
   void (*gemm)(const GemmBlock& block) = nullptr;
+  // Writes `depth` rows from `first` on as a packed f32 matrix. Compact integers lie in pairs.
+  void (*widen_panels)(const NarrowPanels& weights, int64_t first, int64_t depth,
+                       float* to) = nullptr;
+  void (*multiply_integers)(const IntegerProduct& product) = nullptr;
   void (*multiply_panels)(const PanelProduct& product) = nullptr;
   void (*window_row)(const WindowRow& row) = nullptr;
   // For the first `channels` of a max pool's row: adds each of `dy`, which is laid out as row.out,
@@ -175,6 +220,9 @@ struct KernelTable {
   // sums[c] += a[r, c] * b[r, c] over the rows r of two f32 tiles whose rows are dense.
   void (*add_products)(int64_t rows, int64_t columns, Tile a, Tile b, float* sums) = nullptr;
   void (*transform_tile)(const TileTransform& tile) = nullptr;
+  // These add to `tally`. Its two sums take the elements times `scale`.
+  void (*tally_floats)(const float* x, int64_t count, Tally& tally) = nullptr;
+  void (*tally_doubles)(const double* x, int64_t count, double scale, Tally& tally) = nullptr;
 
   // In these, `out` may be `x`.
 

@@ -110,7 +110,7 @@ class Rules {
       case Op::kNormGrad:
         return axis_ < result_rank() - 1 && Broadcasting(0, own_);
       case Op::kMatMul:
-        if (axis_ == result_rank() - 1) return InProportion(1, rank(1) - 1);
+        if (axis_ == result_rank() - 1) return ScalesByColumn() && InProportion(1, rank(1) - 1);
         return Broadcasting(0, axis_ < rank(1) - 2 ? 2 : 1);
       case Op::kConv:
       case Op::kPool:
@@ -131,6 +131,10 @@ class Rules {
   bool AlongOperands() {
     if (node_.op != Op::kMatMul) return Broadcasting(0, own_);
     return InProportion(0, axis_) && InProportion(1, rank(1) - 2);
+  }
+
+  bool ScalesByColumn() {
+    return !HasNarrowWeights(node_.attributes) || (InProportion(2, 1) && InProportion(3, 1));
   }
 
   // An axis goes on through a reshape where as many elements lie outside it on both sides.
@@ -179,6 +183,7 @@ class Rules {
   bool Channels() {
     if (node_.op == Op::kPool) return Broadcasting(0, 1);
     Reads(1, 0);
+    if (!ScalesByColumn()) return false;
     const int64_t groups = node_.attributes.GetInt("groups");
     if (groups == 1) return true;
     cut_.step = cut_.axis.extent / groups;
@@ -225,6 +230,8 @@ std::vector<Axis> ReducedAxes(const Footprint& footprint, const Node& node) {
   if (dtype == DType::kBool || IsNarrowFloat(dtype)) return {};
   if (node.op == Op::kConvFilterGrad) return {AxisOf(footprint, node.inputs[0], 0)};
   if (node.op == Op::kMatMul) {
+    // Parts of the depth could share the scales only if there is one row of them.
+    if (HasNarrowWeights(node.attributes) && graph.shape(node.inputs[2])[0] != 1) return {};
     return {AxisOf(footprint, node.inputs[0], graph.type(node.inputs[0]).rank() - 1)};
   }
   if (node.op != Op::kReduce && node.op != Op::kMapReduce) return {};

@@ -337,5 +337,22 @@ TEST(SplitLargeSteps, RandomChainsOfWindowsKeepTheirResultsAtEverySize) {
   EXPECT_GT(within, 130);
 }
 
+TEST(LargestStepBytes, NarrowWeightsTakeTheirScalesAlong) {
+  Split(R"(input %x: f32[2, 64]
+      %y = matmul(%x, weight w f16[64, 96] random(1), weight s f32[4, 96] random(2),
+                  weight z f16[4, 96] random(3)) {block=16} output y %y)",
+        4096);
+  Split(R"(input %x: f32[1, 2048]
+      %y = matmul(%x, weight w f16[2048, 2] random(1), weight s f32[1, 2] random(2),
+                  weight z f16[1, 2] random(3)) {block=2048} output y %y)",
+        4096);
+  Split(R"(input %x: f32[1, 8, 3, 3]
+      %y = conv(%x, weight w f16[64, 4, 3, 3] random(1), weight s f32[1, 64] random(2),
+                weight z f16[1, 64] random(3))
+          {strides=[1, 1], dilations=[1, 1], low=[0, 0], high=[0, 0], groups=2, block=36}
+      output y %y)",
+        3072);
+}
+
 }  // namespace
 }  // namespace thimble
