@@ -10,6 +10,8 @@
 
 namespace thimble {
 
+// Each field is named after its --swap-* flag.
+//
 // A scope is a prefix of the names of ONNX nodes. An op type is ONNX's, such as `Conv`, or the
 // IR's, such as `conv`. A node matches if any of its origins does. What matches no node is an
 // error.
@@ -23,25 +25,25 @@ struct SwapOptions {
   int64_t tensors = -1;
 
   // Where the levels start, by default at the graph's inputs. Nothing earlier is swapped.
-  std::vector<std::string> starting_ops;
-  std::string starting_scope;
+  std::vector<std::string> from_ops;
+  std::string from_scope;
 
-  // Whose results are swapped: the ops that an `include` matches, or all if there is none, less
-  // those that an `exclude` matches.
-  std::vector<std::string> include_scopes;
-  std::vector<std::string> include_types;
-  std::vector<std::string> exclude_scopes;
-  std::vector<std::string> exclude_types;
+  // Whose results are swapped: the ops that the first two match, or all if both are empty, less
+  // those that the other two match.
+  std::vector<std::string> scopes;
+  std::vector<std::string> types;
+  std::vector<std::string> no_scopes;
+  std::vector<std::string> no_types;
 
   // How many levels ahead of its consumer a swap-in starts. At least 1.
-  int lower_bound = 1;
-  int upper_bound = 10000;
+  int min_ahead = 1;
+  int max_ahead = 10000;
   Trigger trigger = Trigger::kChainRule;
 
   // Consumers at most this many levels after the first share its swap-in. By default none do.
   std::optional<int> share_within;
   // Also swap for a forward consumer that is more than this many levels after the producer.
-  std::optional<int> branch_threshold;
+  std::optional<int> branches;
 
   // Takes each line of the log: the configuration, the levels, the count and the time.
   std::function<void(std::string_view)> log;

@@ -27,8 +27,8 @@ std::vector<SwapIn> ChooseSwapIns(const Graph& graph, const Levels& levels,
   for (const NodeId consumer : triggers.Consumers(producer)) {
     const Role role = graph.node(consumer).role;
     const int place = levels.PlaceOf(consumer);
-    if (role == Role::kForward && !(options.branch_threshold &&
-                                    place - levels.PlaceOf(producer) > *options.branch_threshold)) {
+    if (role == Role::kForward &&
+        !(options.branches && place - levels.PlaceOf(producer) > *options.branches)) {
       continue;
     }
     if (!ins.empty() && options.share_within && place >= 0 &&

@@ -35,12 +35,12 @@ absl::Status AddMatches(const Graph& graph, Pattern pattern, absl::Span<const st
 }  // namespace
 
 absl::StatusOr<OpSet> SelectSeeds(const Graph& graph, const SwapOptions& options) {
-  if (options.starting_ops.empty() && options.starting_scope.empty()) return DefaultSeeds(graph);
+  if (options.from_ops.empty() && options.from_scope.empty()) return DefaultSeeds(graph);
   OpSet ops;
-  RETURN_IF_ERROR(AddMatches(graph, Pattern::kName, options.starting_ops, "starting op", ops));
-  if (!options.starting_scope.empty()) {
+  RETURN_IF_ERROR(AddMatches(graph, Pattern::kName, options.from_ops, "starting op", ops));
+  if (!options.from_scope.empty()) {
     RETURN_IF_ERROR(
-        AddMatches(graph, Pattern::kScope, {options.starting_scope}, "starting scope", ops));
+        AddMatches(graph, Pattern::kScope, {options.from_scope}, "starting scope", ops));
   }
   // A layer's gradients and the recipes of its weights bear its name too.
   std::erase_if(ops, [&](NodeId id) {
@@ -53,16 +53,14 @@ absl::StatusOr<OpSet> SelectSeeds(const Graph& graph, const SwapOptions& options
 
 absl::StatusOr<OpSet> SelectProducers(const Graph& graph, const SwapOptions& options) {
   OpSet ops;
-  RETURN_IF_ERROR(
-      AddMatches(graph, Pattern::kScope, options.include_scopes, "included scope", ops));
-  RETURN_IF_ERROR(AddMatches(graph, Pattern::kType, options.include_types, "included type", ops));
+  RETURN_IF_ERROR(AddMatches(graph, Pattern::kScope, options.scopes, "included scope", ops));
+  RETURN_IF_ERROR(AddMatches(graph, Pattern::kType, options.types, "included type", ops));
   if (ops.empty()) {
     for (size_t i = 0; i < graph.nodes().size(); ++i) ops.insert(ops.end(), static_cast<NodeId>(i));
   }
   OpSet out;
-  RETURN_IF_ERROR(
-      AddMatches(graph, Pattern::kScope, options.exclude_scopes, "excluded scope", out));
-  RETURN_IF_ERROR(AddMatches(graph, Pattern::kType, options.exclude_types, "excluded type", out));
+  RETURN_IF_ERROR(AddMatches(graph, Pattern::kScope, options.no_scopes, "excluded scope", out));
+  RETURN_IF_ERROR(AddMatches(graph, Pattern::kType, options.no_types, "excluded type", out));
   for (const NodeId id : out) ops.erase(id);
   return ops;
 }

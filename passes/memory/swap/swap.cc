@@ -15,11 +15,11 @@ namespace thimble {
 namespace {
 
 absl::Status CheckNumbers(const SwapOptions& options) {
-  if (options.lower_bound < 1 || options.upper_bound < options.lower_bound) {
-    return Invalid("the bounds of a swap-in are ", options.lower_bound, " and ",
-                   options.upper_bound, " levels, but the lower must be from 1 to the upper");
+  if (options.min_ahead < 1 || options.max_ahead < options.min_ahead) {
+    return Invalid("the bounds of a swap-in are ", options.min_ahead, " and ", options.max_ahead,
+                   " levels, but the lower must be from 1 to the upper");
   }
-  if (options.share_within.value_or(0) < 0 || options.branch_threshold.value_or(0) < 0) {
+  if (options.share_within.value_or(0) < 0 || options.branches.value_or(0) < 0) {
     return Invalid("a distance in levels cannot be negative");
   }
   return absl::OkStatus();
@@ -28,19 +28,19 @@ absl::Status CheckNumbers(const SwapOptions& options) {
 std::string Describe(const SwapOptions& options) {
   std::string text = absl::StrCat(
       "tensors: ", options.tensors < 0 ? "all" : absl::StrCat(options.tensors),
-      "; levels ahead: ", options.lower_bound, " to ", options.upper_bound, "; trigger: ",
+      "; levels ahead: ", options.min_ahead, " to ", options.max_ahead, "; trigger: ",
       options.trigger == SwapOptions::Trigger::kChainRule ? "chain rule" : "direct order");
   const auto add = [&](std::string_view label, const std::string& value) {
     if (!value.empty()) absl::StrAppend(&text, "; ", label, ": ", value);
   };
-  add("starting ops", absl::StrJoin(options.starting_ops, ", "));
-  add("starting scope", options.starting_scope);
-  add("included scopes", absl::StrJoin(options.include_scopes, ", "));
-  add("included types", absl::StrJoin(options.include_types, ", "));
-  add("excluded scopes", absl::StrJoin(options.exclude_scopes, ", "));
-  add("excluded types", absl::StrJoin(options.exclude_types, ", "));
+  add("starting ops", absl::StrJoin(options.from_ops, ", "));
+  add("starting scope", options.from_scope);
+  add("included scopes", absl::StrJoin(options.scopes, ", "));
+  add("included types", absl::StrJoin(options.types, ", "));
+  add("excluded scopes", absl::StrJoin(options.no_scopes, ", "));
+  add("excluded types", absl::StrJoin(options.no_types, ", "));
   if (options.share_within) add("shared within", absl::StrCat(*options.share_within));
-  if (options.branch_threshold) add("branches past", absl::StrCat(*options.branch_threshold));
+  if (options.branches) add("branches past", absl::StrCat(*options.branches));
   return text;
 }
 

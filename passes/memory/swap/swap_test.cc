@@ -58,13 +58,13 @@ std::string Swaps(std::string_view text, const SwapOptions& options) {
 
 TEST(InsertSwaps, DirectOrderCountsBackFromTheConsumer) {
   EXPECT_EQ(Swaps(kChain, {.trigger = kDirectOrder}), "dec/c@gd enc/b@gc enc/a@idle");
-  EXPECT_EQ(Swaps(kChain, {.lower_bound = 3, .trigger = kDirectOrder}), "enc/b@dec/d enc/a@gc");
+  EXPECT_EQ(Swaps(kChain, {.min_ahead = 3, .trigger = kDirectOrder}), "enc/b@dec/d enc/a@gc");
 }
 
 TEST(InsertSwaps, TheChainRuleWalksForwardToAGradientOpWithinTheBounds) {
   EXPECT_EQ(Swaps(kChain, {}), "dec/c@gd enc/b@gc enc/a@gb");
-  EXPECT_EQ(Swaps(kChain, {.tensors = 1, .lower_bound = 4}), "enc/a@gd");
-  EXPECT_EQ(Swaps(kChain, {.tensors = 1, .upper_bound = 1}), "enc/a@idle");
+  EXPECT_EQ(Swaps(kChain, {.tensors = 1, .min_ahead = 4}), "enc/a@gd");
+  EXPECT_EQ(Swaps(kChain, {.tensors = 1, .max_ahead = 1}), "enc/a@idle");
 }
 
 TEST(InsertSwaps, TakesTheEarliestTensorsOrNone) {
@@ -73,30 +73,28 @@ TEST(InsertSwaps, TakesTheEarliestTensorsOrNone) {
 }
 
 TEST(InsertSwaps, StartsAtAnOpOrAScope) {
-  EXPECT_EQ(Swaps(kChain, {.starting_ops = {"enc/b"}}), "dec/c@gd enc/b@gc");
-  EXPECT_EQ(Swaps(kChain, {.starting_scope = "dec/"}), "dec/c@gd");
+  EXPECT_EQ(Swaps(kChain, {.from_ops = {"enc/b"}}), "dec/c@gd enc/b@gc");
+  EXPECT_EQ(Swaps(kChain, {.from_scope = "dec/"}), "dec/c@gd");
 }
 
 TEST(InsertSwaps, IncludesAndExcludesScopesAndTypes) {
-  EXPECT_EQ(Swaps(kChain, {.include_scopes = {"enc"}}), "enc/b@gc enc/a@gb");
-  EXPECT_EQ(Swaps(kChain, {.include_types = {"Tanh"}, .exclude_scopes = {"enc"}}), "dec/c@gd");
-  EXPECT_EQ(Swaps(kChain, {.include_scopes = {"dec"}, .include_types = {"softmax"}}),
-            "dec/c@gd enc/b@gc");
-  EXPECT_EQ(Swaps(kChain, {.exclude_types = {"Tanh"}}), "enc/b@gc");
+  EXPECT_EQ(Swaps(kChain, {.scopes = {"enc"}}), "enc/b@gc enc/a@gb");
+  EXPECT_EQ(Swaps(kChain, {.types = {"Tanh"}, .no_scopes = {"enc"}}), "dec/c@gd");
+  EXPECT_EQ(Swaps(kChain, {.scopes = {"dec"}, .types = {"softmax"}}), "dec/c@gd enc/b@gc");
+  EXPECT_EQ(Swaps(kChain, {.no_types = {"Tanh"}}), "enc/b@gc");
 }
 
 TEST(InsertSwaps, RefusesWhatMatchesNothingAndBadNumbers) {
-  EXPECT_EQ(Swaps(kChain, {.starting_ops = {"enc"}}), "the starting op 'enc' matches no op");
-  EXPECT_EQ(Swaps(kChain, {.starting_scope = "x"}), "the starting scope 'x' matches no op");
-  EXPECT_EQ(Swaps(kChain, {.starting_scope = "g"}),
+  EXPECT_EQ(Swaps(kChain, {.from_ops = {"enc"}}), "the starting op 'enc' matches no op");
+  EXPECT_EQ(Swaps(kChain, {.from_scope = "x"}), "the starting scope 'x' matches no op");
+  EXPECT_EQ(Swaps(kChain, {.from_scope = "g"}),
             "the starting ops and scope match no op of the forward pass");
-  EXPECT_EQ(Swaps(kChain, {.include_scopes = {"enc", "x"}}),
-            "the included scope 'x' matches no op");
-  EXPECT_EQ(Swaps(kChain, {.include_types = {"Conv"}}), "the included type 'Conv' matches no op");
-  EXPECT_EQ(Swaps(kChain, {.exclude_scopes = {"x"}}), "the excluded scope 'x' matches no op");
-  EXPECT_EQ(Swaps(kChain, {.exclude_types = {"Conv"}}), "the excluded type 'Conv' matches no op");
-  EXPECT_TRUE(Swaps(kChain, {.lower_bound = 0}).starts_with("the bounds"));
-  EXPECT_TRUE(Swaps(kChain, {.lower_bound = 3, .upper_bound = 2}).starts_with("the bounds"));
+  EXPECT_EQ(Swaps(kChain, {.scopes = {"enc", "x"}}), "the included scope 'x' matches no op");
+  EXPECT_EQ(Swaps(kChain, {.types = {"Conv"}}), "the included type 'Conv' matches no op");
+  EXPECT_EQ(Swaps(kChain, {.no_scopes = {"x"}}), "the excluded scope 'x' matches no op");
+  EXPECT_EQ(Swaps(kChain, {.no_types = {"Conv"}}), "the excluded type 'Conv' matches no op");
+  EXPECT_TRUE(Swaps(kChain, {.min_ahead = 0}).starts_with("the bounds"));
+  EXPECT_TRUE(Swaps(kChain, {.min_ahead = 3, .max_ahead = 2}).starts_with("the bounds"));
   EXPECT_TRUE(Swaps(kChain, {.share_within = -1}).starts_with("a distance"));
 }
 
@@ -127,8 +125,8 @@ TEST(InsertSwaps, SwapsALongSkipOnlyPastTheThreshold) {
     %y = add(%up, %skip)
     output y %y)";
   EXPECT_EQ(Swaps(kText, {}), "");
-  EXPECT_EQ(Swaps(kText, {.branch_threshold = 4}), "");
-  EXPECT_EQ(Swaps(kText, {.branch_threshold = 3}), "skip@up");
+  EXPECT_EQ(Swaps(kText, {.branches = 4}), "");
+  EXPECT_EQ(Swaps(kText, {.branches = 3}), "skip@up");
 }
 
 TEST(InsertSwaps, AConsumerThatCleaningRemovedHasItsPlaceBeforeCleaning) {
@@ -176,7 +174,7 @@ TEST(InsertSwaps, AnOpThatNothingNeedsIsNoTrigger) {
 
 TEST(InsertSwaps, LogsAndLeavesAGraphWithSwapsAlone) {
   std::vector<std::string> lines;
-  const SwapOptions options = {.exclude_types = {"Sin"},
+  const SwapOptions options = {.no_types = {"Sin"},
                                .log = [&](std::string_view line) { lines.emplace_back(line); }};
   Graph graph = Parse(kChain);
   EXPECT_EQ(InsertSwaps(graph, options)->size(), 6);
@@ -205,11 +203,11 @@ TEST(InsertSwaps, RandomTrainingStepsKeepTheirResults) {
         BuildTrainingStep(RandomModel(seed, false), RandomStepSpec(seed), FakeTarget());
     if (!step.ok()) continue;
     Random random(seed);
-    SwapOptions options = {.lower_bound = random.Pick({1, 1, 3}),
-                           .upper_bound = random.Pick({3, 100}),
+    SwapOptions options = {.min_ahead = random.Pick({1, 1, 3}),
+                           .max_ahead = random.Pick({3, 100}),
                            .trigger = random.Pick({kDirectOrder, kChainRule})};
     if (random.OneIn(2)) options.share_within = random.Pick({0, 5});
-    if (random.OneIn(2)) options.branch_threshold = random.Pick({0, 2});
+    if (random.OneIn(2)) options.branches = random.Pick({0, 2});
     Graph graph = step->graph;
     const absl::StatusOr<std::vector<NodeId>> added = InsertSwaps(graph, options);
     ASSERT_EQ(added.status(), absl::OkStatus()) << "seed " << seed;

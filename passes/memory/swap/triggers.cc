@@ -68,14 +68,14 @@ bool Triggers::CanTrigger(NodeId id, NodeId producer, NodeId consumer) const {
   const int level = levels_.LevelOf(id);
   const int ahead = levels_.PlaceOf(consumer) - level;
   return producer < id && id < consumer && is_live_step_[Index(id)] &&
-         level > levels_.PlaceOf(producer) && ahead >= options_.lower_bound &&
-         ahead <= options_.upper_bound;
+         level > levels_.PlaceOf(producer) && ahead >= options_.min_ahead &&
+         ahead <= options_.max_ahead;
 }
 
 NodeId Triggers::ByDirectOrder(NodeId producer, NodeId consumer) const {
   const int place = levels_.PlaceOf(consumer);
-  for (int ahead = options_.lower_bound;
-       ahead <= options_.upper_bound && ahead < place - levels_.PlaceOf(producer); ++ahead) {
+  for (int ahead = options_.min_ahead;
+       ahead <= options_.max_ahead && ahead < place - levels_.PlaceOf(producer); ++ahead) {
     for (const NodeId id : levels_.OpsAt(place - ahead) | std::views::reverse) {
       if (CanTrigger(id, producer, consumer)) return id;
     }
@@ -102,7 +102,7 @@ NodeId Triggers::ByChainRule(NodeId producer, NodeId consumer) const {
 NodeId Triggers::BySteps(NodeId producer, NodeId consumer) const {
   int ahead = 0;
   for (size_t i = Index(consumer) - 1; i > Index(producer); --i) {
-    if (is_live_step_[i] && ++ahead == options_.lower_bound) return static_cast<NodeId>(i);
+    if (is_live_step_[i] && ++ahead == options_.min_ahead) return static_cast<NodeId>(i);
   }
   return kNoNode;
 }
