@@ -13,6 +13,11 @@ Tensor Bytes(absl::Span<const std::byte> bytes) {
 
 }  // namespace
 
+absl::StatusOr<int64_t> Queue::ScratchBytes(const KernelCall& call) {
+  ASSIGN_OR_RETURN(const auto command, CreateCommand(call));
+  return command->scratch_bytes();
+}
+
 absl::Status Queue::Read(Address from, absl::Span<std::byte> to) {
   Tensor bytes = Bytes(to);
   RETURN_IF_ERROR(CopyOut(from, bytes));
@@ -27,6 +32,11 @@ absl::Status Queue::Write(absl::Span<const std::byte> from, Address to) {
 absl::StatusOr<std::shared_ptr<Storage>> Device::Allocate(
     int64_t bytes, std::shared_ptr<MemoryAccount> account) const {
   return HostBlock::Allocate(bytes, std::move(account));
+}
+
+absl::StatusOr<std::shared_ptr<Storage>> Device::Part(const std::shared_ptr<Storage>&, int64_t,
+                                                      int64_t) const {
+  return nullptr;
 }
 
 absl::StatusOr<std::optional<Address>> Device::Locate(const Tensor& tensor, bool) const {
@@ -50,7 +60,12 @@ absl::StatusOr<Tensor> Device::Zeros(DType dtype, Ints shape,
 absl::StatusOr<Block> Block::Allocate(const Device& device, int64_t bytes,
                                       std::shared_ptr<MemoryAccount> account) {
   ASSIGN_OR_RETURN(auto storage, device.Allocate(bytes, std::move(account)));
-  ASSIGN_OR_RETURN(const auto start, device.Locate(Tensor::In(DType::kU8, {bytes}, storage), true));
+  return Of(device, std::move(storage));
+}
+
+absl::StatusOr<Block> Block::Of(const Device& device, std::shared_ptr<Storage> storage) {
+  const Tensor whole = Tensor::In(DType::kU8, {storage->size()}, storage);
+  ASSIGN_OR_RETURN(const auto start, device.Locate(whole, true));
   if (!start) return absl::InternalError("a device cannot use its own memory");
   return Block{std::move(storage), *start};
 }

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "backends/memory.h"
@@ -28,12 +29,18 @@ struct Operand {
   int rank() const { return static_cast<int>(shape.size()); }
 };
 
+// As a limit on scratch, it asks for the last resort.
+inline constexpr int64_t kLastResort = -1;
+
 // A step whose sizes are numbers. Its outputs are not empty.
 struct KernelCall {
   std::string_view kernel;
   Attributes attributes;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
+  // A kernel takes its fastest method whose scratch is within this, or else its last resort. What
+  // it asks for that is also enough for every smaller call, which lets one budget hold for all.
+  int64_t scratch_limit = std::numeric_limits<int64_t>::max();
 };
 
 // Code for the host, made ready for one call's sizes, with its tiles and thread split settled.
@@ -78,6 +85,19 @@ class Command {
   virtual absl::StatusOr<double> Collect() { return 0.0; }
 };
 
+// Moves bytes between the two tiers of memory, beside the work of one queue.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+
+  // Begins after all that was enqueued so far, and gives a ticket that is good for this run.
+  virtual absl::StatusOr<int> Start(Address from, Address to, int64_t bytes) = 0;
+  // What is enqueued from now on begins after that transfer.
+  virtual absl::Status Join(int ticket) = 0;
+  // Joins them all, also after a failure.
+  virtual absl::Status EndRun() = 0;
+};
+
 // Does what is enqueued in that order, for one executor. It outlives its commands.
 class Queue {
  public:
@@ -85,6 +105,8 @@ class Queue {
 
   // The commands for kAllReduceKernel and kWaitKernel do nothing, which is right for one process.
   virtual absl::StatusOr<std::unique_ptr<Command>> CreateCommand(const KernelCall& call) = 0;
+  // Enough for that command. A device may tell it without building one.
+  virtual absl::StatusOr<int64_t> ScratchBytes(const KernelCall& call);
 
   // These enqueue a copy between dense elements and a tensor that Device::Locate accepts. Its
   // memory must last until Wait.
@@ -96,6 +118,14 @@ class Queue {
   // Returns when all that was enqueued is done. It may be called within a run.
   virtual absl::Status Wait() = 0;
   virtual void SetProfiling(bool /*on*/) {}
+
+  // The queue's own channel between the host and blocks from Device::Part, or null.
+  virtual Channel* channel() { return nullptr; }
+  // Calls `task` for each number below `count`, between steps, on the threads that the queue has
+  // for work on the host.
+  virtual void RunOnHost(int64_t count, absl::FunctionRef<void(int64_t)> task) {
+    for (int64_t i = 0; i < count; ++i) task(i);
+  }
 
   // Copies that return when they are done, and thus all that was enqueued before.
   absl::Status Read(Address from, absl::Span<std::byte> to);
@@ -117,6 +147,8 @@ struct MemoryTraits {
 struct QueueOptions {
   int threads = 1;  // For work on the host.
   std::shared_ptr<MemoryAccount> account;
+  // Whether the device has no memory to spare for what a copy passes through.
+  bool has_budget = false;
 };
 
 // Thread-safe. It outlives its queues. The defaults are those of a device in the host's memory.
@@ -130,10 +162,17 @@ class Device {
   virtual std::string description() const = 0;
   virtual absl::StatusOr<std::unique_ptr<Queue>> OpenQueue(const QueueOptions& options) const = 0;
 
+  // The N of "opencl:N".
+  virtual int index() const { return 0; }
   virtual MemoryTraits memory() const { return {}; }
   // A zeroed block, of which `account` may be null. It may outlive the device.
   virtual absl::StatusOr<std::shared_ptr<Storage>> Allocate(
       int64_t bytes, std::shared_ptr<MemoryAccount> account) const;
+  // Some bytes of an allocated block as a block of their own, which a channel may use while
+  // commands use other parts. `offset` is aligned as memory() says. Null if the device has no such
+  // thing.
+  virtual absl::StatusOr<std::shared_ptr<Storage>> Part(const std::shared_ptr<Storage>& block,
+                                                        int64_t offset, int64_t bytes) const;
   // Where commands can read `tensor` in place, and write it if `written`. Nothing if it has to be
   // copied, and an error if it lies on another device. Allocates nothing unless it fails.
   virtual absl::StatusOr<std::optional<Address>> Locate(const Tensor& tensor, bool written) const;
@@ -147,6 +186,7 @@ class Device {
 struct Block {
   static absl::StatusOr<Block> Allocate(const Device& device, int64_t bytes,
                                         std::shared_ptr<MemoryAccount> account);
+  static absl::StatusOr<Block> Of(const Device& device, std::shared_ptr<Storage> storage);
 
   std::shared_ptr<Storage> storage;
   Address start;

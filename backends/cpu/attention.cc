@@ -183,8 +183,10 @@ class AttentionGrad final : public AttentionBase {
 
  private:
   int64_t WorkerFloats() const {
+    // Fewer queries may have larger blocks.
+    const int64_t block = std::clamp<int64_t>(RoundUp(queries_, 8), 8, kGradientQueryBlock);
     return PackedFloats(depth_ + width_, keys_) + PackedFloats(keys_, depth_) +
-           PackedFloats(block_, std::max(depth_, width_)) + (1 + 2 * block_) * score_stride_;
+           PackedFloats(block, std::max(depth_, width_)) + (1 + 2 * block) * score_stride_;
   }
 
   void RunTask(Operands operands, int64_t batch, int64_t group, float* scratch) const {

@@ -161,7 +161,9 @@ class DepthwiseFilterGrad final : public Kernel {
   DepthwiseFilterGrad(const CpuContext& context, const KernelCall& call)
       : kernels_(context.kernels),
         geometry_(call.attributes, call.inputs[0], call.inputs[1], WindowOf(call.outputs[0])),
-        sums_(context, call.outputs[0], BlockingFor(geometry_)) {}
+        sums_(context, call.outputs[0], BlockingFor(geometry_)) {
+    sums_.LimitScratch(call.scratch_limit);
+  }
 
   int64_t scratch_bytes() const override { return sums_.scratch_bytes(); }
 

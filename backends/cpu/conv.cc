@@ -1,6 +1,7 @@
 // Dense and grouped convolution, as a matrix product that reads each window where it lies.
 #include "backends/cpu/blocked_gemm.h"
 #include "backends/cpu/geometry.h"
+#include "backends/cpu/lean_gemm.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/padded_input.h"
 #include "backends/cpu/steps.h"
@@ -64,10 +65,16 @@ std::unique_ptr<Kernel> MakeConvolution(const CpuContext& context, const KernelC
                                         bool is_packed) {
   const Geometry geometry(call.attributes, call.inputs[0], call.outputs[0],
                           WindowOf(call.inputs[1]));
+  std::unique_ptr<Kernel> kernel;
   if (!is_packed && WinogradPays(call, geometry, call.inputs[0], call.outputs[0]))
-    return MakeWinogradConv(context, call, geometry, /*is_input_grad=*/false);
-  return std::make_unique<Conv>(context, call, geometry, call.attributes.GetInt("groups"),
-                                is_packed);
+    kernel =
+        IfWithinLimit(call, MakeWinogradConv(context, call, geometry, /*is_input_grad=*/false));
+  if (kernel == nullptr) {
+    const int64_t groups = call.attributes.GetInt("groups");
+    kernel =
+        IfWithinLimit(call, std::make_unique<Conv>(context, call, geometry, groups, is_packed));
+  }
+  return kernel != nullptr ? std::move(kernel) : MakeLeanConv(context, call, geometry, is_packed);
 }
 
 }  // namespace

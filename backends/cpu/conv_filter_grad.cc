@@ -5,6 +5,7 @@
 
 #include "backends/cpu/filter_sums.h"
 #include "backends/cpu/geometry.h"
+#include "backends/cpu/lean_gemm.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/padded_input.h"
 #include "backends/cpu/winograd.h"
@@ -111,9 +112,12 @@ class ConvFilterGrad final : public Kernel {
 std::unique_ptr<Kernel> MakeConvFilterGrad(const CpuContext& context, const KernelCall& call) {
   const Geometry geometry(call.attributes, call.inputs[0], call.inputs[1],
                           WindowOf(call.outputs[0]));
+  std::unique_ptr<Kernel> kernel;
   if (WinogradPays(call, geometry, call.inputs[0], call.inputs[1]))
-    return MakeWinogradFilterGrad(context, call, geometry);
-  return std::make_unique<ConvFilterGrad>(context, call, geometry);
+    kernel = IfWithinLimit(call, MakeWinogradFilterGrad(context, call, geometry));
+  if (kernel == nullptr)
+    kernel = IfWithinLimit(call, std::make_unique<ConvFilterGrad>(context, call, geometry));
+  return kernel != nullptr ? std::move(kernel) : MakeLeanConvFilterGrad(context, call, geometry);
 }
 
 }  // namespace thimble

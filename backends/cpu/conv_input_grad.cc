@@ -6,6 +6,7 @@
 #include "backends/cpu/blocked_gemm.h"
 #include "backends/cpu/denormals.h"
 #include "backends/cpu/geometry.h"
+#include "backends/cpu/lean_gemm.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/padded_input.h"
 #include "backends/cpu/winograd.h"
@@ -220,9 +221,12 @@ class ConvInputGrad final : public Kernel {
 std::unique_ptr<Kernel> MakeConvInputGrad(const CpuContext& context, const KernelCall& call) {
   const Geometry geometry(call.attributes, call.outputs[0], call.inputs[0],
                           WindowOf(call.inputs[1]));
+  std::unique_ptr<Kernel> kernel;
   if (WinogradPays(call, geometry, call.outputs[0], call.inputs[0]))
-    return MakeWinogradConv(context, call, geometry, /*is_input_grad=*/true);
-  return std::make_unique<ConvInputGrad>(context, call, geometry);
+    kernel = IfWithinLimit(call, MakeWinogradConv(context, call, geometry, /*is_input_grad=*/true));
+  if (kernel == nullptr)
+    kernel = IfWithinLimit(call, std::make_unique<ConvInputGrad>(context, call, geometry));
+  return kernel != nullptr ? std::move(kernel) : MakeLeanConvInputGrad(context, call, geometry);
 }
 
 }  // namespace thimble

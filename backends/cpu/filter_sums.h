@@ -34,6 +34,10 @@ class FilterSums {
 
   const Blocking& blocking() const { return blocking_; }
   int64_t scratch_bytes() const;
+  // Has one task sum each block, if sharing them takes more scratch than this.
+  void LimitScratch(int64_t bytes) {
+    if (scratch_bytes() > bytes) splits_ = 1;
+  }
   // Subnormal numbers count as zero in `sum`.
   void Run(float* result, std::byte* scratch, absl::FunctionRef<void(const Task&)> sum) const;
 

@@ -53,6 +53,7 @@ class MapReduce final : public Kernel {
     block_elements_ = kept_.block * terms;
     splits_ = SumSplits(*context.pool, kept_.blocks(),
                         std::min(reduced_.blocks(), block_elements_ / kTaskElements));
+    if (ByteSize(DType::kF64, splits_ * out_count_) > call.scratch_limit) splits_ = 1;
   }
 
   int64_t scratch_bytes() const override {

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "backends/cpu/blocked_gemm.h"
+#include "backends/cpu/lean_gemm.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/steps.h"
 
@@ -92,7 +93,8 @@ class TypedMatMul final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeMatMul(const CpuContext& context, const KernelCall& call) {
-  return std::make_unique<MatMul>(context, call, /*is_packed=*/false);
+  auto kernel = IfWithinLimit(call, std::make_unique<MatMul>(context, call, /*is_packed=*/false));
+  return kernel != nullptr ? std::move(kernel) : MakeLeanMatMul(context, call);
 }
 
 std::unique_ptr<Kernel> MakePackedMatMul(const CpuContext& context, const KernelCall& call) {

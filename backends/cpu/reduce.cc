@@ -192,7 +192,8 @@ std::unique_ptr<Kernel> MakeReduce(const CpuContext& context, const KernelCall& 
   const Operand& x = call.inputs[0];
   const std::string& kind = call.attributes.GetString("kind");
   const AxisSplit first = PlanPasses(x.shape, call.attributes.GetInts("axes")).front();
-  if (x.dtype == DType::kF32 && (kind == "sum" || kind == "mean" || kind == "max") &&
+  if (call.scratch_limit != kLastResort && x.dtype == DType::kF32 &&
+      (kind == "sum" || kind == "mean" || kind == "max") &&
       ElementCount(x.shape) >= kTasksPerThread * kTaskElements &&
       first.outer * DivideUp(first.inner, kWidth) < kTasksPerThread * context.pool->threads()) {
     KernelCall mapped = call;

@@ -27,8 +27,8 @@ const std::vector<Subject>& Subjects();
 // Runs one op and compares it with the reference evaluator. It does so on every subject; on one
 // thread and on three; with the second input as a weight and as a variable; with dense operands and
 // with the oddest strides that the kernel claims to take; and in place wherever the kernel claims
-// that it may. Each operand ends at the end of its allocation, and the result and the scratch start
-// as garbage.
+// that it may; and by its last resort, if it has one. Each operand ends at the end of its
+// allocation, and the result and the scratch start as garbage.
 testing::AssertionResult KernelAgrees(Op op, const Attributes& attributes,
                                       const std::vector<Tensor>& inputs, double tolerance = 1e-5);
 testing::AssertionResult KernelAgreesOn(const Subject& subject, Op op, const Attributes& attributes,

@@ -102,9 +102,7 @@ size_t ArgumentBytes(const Launch& launch) {
   return total;
 }
 
-}  // namespace
-
-absl::StatusOr<Launches> PlanLaunches(const KernelCall& call, const DeviceTraits& device) {
+absl::StatusOr<Launches> PlanOneMethod(const KernelCall& call, const DeviceTraits& device) {
   if (IsProductKernel(call.kernel)) return PlanProductLaunches(call, device);
   const auto* found = std::ranges::find(kPlanners, call.kernel, &NamedPlanner::name);
   if (found == kPlanners.end()) return Invalid("OpenCL has no kernel '", call.kernel, "'");
@@ -120,6 +118,18 @@ absl::StatusOr<Launches> PlanLaunches(const KernelCall& call, const DeviceTraits
     }
   }
   return std::move(planner.launches);
+}
+
+}  // namespace
+
+absl::StatusOr<Launches> PlanLaunches(const KernelCall& call, const DeviceTraits& device) {
+  ASSIGN_OR_RETURN(Launches launches, PlanOneMethod(call, device));
+  if (call.scratch_limit == kLastResort || launches.scratch_bytes <= call.scratch_limit) {
+    return launches;
+  }
+  KernelCall lean = call;
+  lean.scratch_limit = kLastResort;
+  return PlanOneMethod(lean, device);
 }
 
 }  // namespace thimble::opencl

@@ -59,7 +59,8 @@ struct Launches {
 };
 
 // For a call of a kernel that the OpenCL target chose. An Unimplemented error says why this device
-// cannot do it; the CPU backend then accepts the same call.
+// cannot do it; the CPU backend then accepts the same call. The scratch of a last resort is the
+// same on every device.
 absl::StatusOr<Launches> PlanLaunches(const KernelCall& call, const DeviceTraits& device);
 
 }  // namespace thimble::opencl

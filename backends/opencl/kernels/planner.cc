@@ -68,6 +68,7 @@ Ints BroadcastShape(absl::Span<const Array> operands) {
 Planner::Planner(const KernelCall& call, const DeviceTraits& device)
     : attributes_(&call.attributes),
       device_(&device),
+      is_last_resort_(call.scratch_limit == kLastResort),
       result_(ArrayOf(call.outputs[0], call.inputs.size())) {
   for (const Operand& input : call.inputs) inputs_.push_back(ArrayOf(input, inputs_.size()));
 }

@@ -41,6 +41,7 @@ class Planner {
   absl::Span<const Array> inputs() const { return inputs_; }
   absl::Span<const Array> epilogue_operands() const;
   const Array& result() const { return result_; }
+  bool is_last_resort() const { return is_last_resort_; }
 
   // A dense tensor that lasts for the rest of the call.
   Array Scratch(DType dtype, Ints shape);
@@ -61,6 +62,7 @@ class Planner {
  private:
   const Attributes* attributes_;
   const DeviceTraits* device_;
+  bool is_last_resort_;
   std::vector<Array> inputs_;
   Array result_;
 };

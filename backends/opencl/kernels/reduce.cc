@@ -45,14 +45,26 @@ struct Reduction {
 int64_t ChooseShares(const Planner& planner, const Team& team, int64_t terms, int64_t groups) {
   const int64_t per_member = DivideUp(terms, team.size);
   const int64_t to_fill_device =
-      std::min(planner.device().compute_units * kGroupsPerUnit / groups,
-               per_member / (planner.device().is_cpu ? kMostTerms / 4 : kLeastTerms));
+      planner.is_last_resort()
+          ? 1
+          : std::min(planner.device().compute_units * kGroupsPerUnit / groups,
+                     per_member / (planner.device().is_cpu ? kMostTerms / 4 : kLeastTerms));
   const int64_t most = kMostPartialResults / ElementCount(planner.result().shape);
   return std::max<int64_t>(
       std::min(std::max(DivideUp(per_member, kMostTerms), to_fill_device), most), 1);
 }
 
-void AddReduction(Planner& planner, const Reduction& reduction) {
+// For the last resort, takes as much scratch as any device would for any smaller sizes. There are
+// `lines` of `length` elements, and each pass leaves one of every `fan`, but no more than `most`.
+void ReserveForAnySize(Planner& planner, int64_t lines, int64_t length, int64_t fan, int64_t most) {
+  int64_t bytes = 0;
+  while (planner.is_last_resort() && (length = DivideUp(length, fan)) > 1) {
+    bytes += RoundUp(ByteSize(planner.result().dtype, std::min(lines * length, most)), 64);
+  }
+  planner.launches.scratch_bytes = std::max(planner.launches.scratch_bytes, bytes);
+}
+
+void AddPasses(Planner& planner, const Reduction& reduction) {
   const int streams = static_cast<int>(reduction.operands.size());
   const DType dtype = planner.result().dtype;
   Layout kept(streams, reduction.kept);
@@ -87,12 +99,20 @@ void AddReduction(Planner& planner, const Reduction& reduction) {
   launch.AddUint(shares == 1 ? reduction.divisor : 1);
   launch.RunGroups(groups * shares);
   if (shares == 1) return;
-  AddReduction(planner, {.program = ScalarProgram::Of(ScalarOp::kCast, dtype),
-                         .operands = {totals},
-                         .kept = {{results, {1}}},
-                         .reduced = {{shares, {results}}},
-                         .combiner = reduction.combiner,
-                         .divisor = reduction.divisor});
+  AddPasses(planner, {.program = ScalarProgram::Of(ScalarOp::kCast, dtype),
+                      .operands = {totals},
+                      .kept = {{results, {1}}},
+                      .reduced = {{shares, {results}}},
+                      .combiner = reduction.combiner,
+                      .divisor = reduction.divisor});
+}
+
+void AddReduction(Planner& planner, const Reduction& reduction) {
+  AddPasses(planner, reduction);
+  int64_t terms = 1;
+  for (const Layout::Axis& axis : reduction.reduced) terms *= axis.size;
+  ReserveForAnySize(planner, ElementCount(planner.result().shape), terms, kMostTerms,
+                    kMostPartialResults);
 }
 
 // Of the call's inputs, over its `axes`.
@@ -188,6 +208,8 @@ void PlanScan(Planner& planner) {
   AddScan(planner, CombinerOf(planner.attributes().GetString("kind")), planner.inputs()[0],
           planner.result(),
           {ElementCount(shape.first(axis)), shape[axis], ElementCount(shape.subspan(axis + 1))});
+  const int64_t count = ElementCount(shape);
+  ReserveForAnySize(planner, count / shape[axis], shape[axis], kScanSteps, count);
 }
 
 }  // namespace thimble::opencl

@@ -136,7 +136,7 @@ absl::Status AddAttention(Planner planner, const KernelCall& call) {
   const Attention a(call);
   const bool has_few_scores =
       a.queries <= kFewRows && a.batch * a.heads * a.queries * a.keys <= kMaxExtent;
-  if (has_few_scores || a.keys == 0) {
+  if ((has_few_scores && !planner.is_last_resort()) || a.keys == 0) {
     AddInSteps(planner, a);
   } else {
     AddTiled(planner, a);

@@ -204,10 +204,14 @@ void AddDepthwiseFilterGrad(Planner planner, const Windows& windows, int64_t cha
   // A share's pixels stay in the cache for all taps, and the shares are far smaller than dy.
   const int64_t pixels = windows.pixels();
   const int64_t taps = windows.taps();
-  const int64_t share_pixels = std::max({int64_t{128}, 4 * taps, DivideUp(pixels, 1024)});
+  constexpr int64_t kMostShares = 1024;
+  const int64_t least_pixels = std::max<int64_t>(128, 4 * taps);
+  const int64_t share_pixels = std::max(least_pixels, DivideUp(pixels, kMostShares));
   const int64_t count = DivideUp(pixels, share_pixels);
   const int64_t width = planner.width();
-  const MemoryArgument shares = planner.Reserve(count * taps * channels);
+  // Fewer pixels may have more shares.
+  const int64_t most = std::min(DivideUp(pixels, least_pixels), kMostShares);
+  const MemoryArgument shares = planner.Reserve(most * taps * channels);
   const std::vector<Axis> items = {{count, {share_pixels, 0, 0, taps * channels}},
                                    {taps, {0, 1, 0, channels}},
                                    {DivideUp(channels, width), {0, 0, width, width}}};

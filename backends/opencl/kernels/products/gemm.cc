@@ -63,7 +63,8 @@ struct Share {
 
 // Whole tiles if there are enough to fill the device. Otherwise the depth is shared out, and if
 // that is not enough either, the rows.
-Share ChooseShare(const DeviceTraits& device, const Gemm& gemm, const Method& method) {
+Share ChooseShare(const Planner& planner, const Gemm& gemm, const Method& method) {
+  const DeviceTraits& device = planner.device();
   Share share = {EvenShare(gemm.rows, method.rows, method.row_unit),
                  EvenShare(gemm.columns, method.columns, method.column_unit),
                  std::max<int64_t>(gemm.depth, 1)};
@@ -75,7 +76,8 @@ Share ChooseShare(const DeviceTraits& device, const Gemm& gemm, const Method& me
   const int64_t parts =
       std::min(kGroupsPerUnit * device.compute_units / groups(),
                gemm.depth / (device.is_cpu ? kLeastShareOnCpu : kLeastShareOnGpu));
-  if (parts > 1) share.depth = RoundUp(DivideUp(gemm.depth, parts), kPanel);
+  if (parts > 1 && !planner.is_last_resort())
+    share.depth = RoundUp(DivideUp(gemm.depth, parts), kPanel);
   while (groups() < device.compute_units && share.rows >= 4 * method.row_unit) {
     share.rows = RoundUp(share.rows / 2, method.row_unit);
   }
@@ -145,7 +147,7 @@ void AddGemm(Planner planner, Gemm gemm) {
       gemm.windows ? gemm.windows->argument()
                    : (a_transposed ? gemm.a_layout.Transposed() : gemm.a_layout).argument();
   const Method method = few_rows ? FewRows(planner, gemm) : Tiled(planner, gemm, a_transposed);
-  const Share share = ChooseShare(planner.device(), gemm, method);
+  const Share share = ChooseShare(planner, gemm, method);
 
   const int64_t parts = DivideUp(gemm.depth, share.depth);
   if (parts <= 1) return AddShared(planner, gemm, a_layout, share, method.invocation);

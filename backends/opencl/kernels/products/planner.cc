@@ -66,7 +66,7 @@ int64_t Planner::Items(int64_t on_gpu) const {
 MemoryArgument Planner::Reserve(int64_t floats) {
   const MemoryArgument memory = {.kind = MemoryArgument::Kind::kScratch,
                                  .byte_offset = scratch_bytes_};
-  scratch_bytes_ += RoundUp(ByteSize(DType::kF32, std::max<int64_t>(floats, 1)), 64);
+  scratch_bytes_ += RoundUp(ByteSize(DType::kF32, floats), 64);
   launches_->scratch_bytes = std::max(launches_->scratch_bytes, scratch_bytes_);
   return memory;
 }

@@ -72,10 +72,12 @@ struct Invocation {
 // Adds to `launches`. What a copy reserves is free again for the original.
 class Planner {
  public:
-  Planner(const DeviceTraits& device, Launches& launches)
-      : device_(&device), launches_(&launches) {}
+  Planner(const DeviceTraits& device, Launches& launches, bool is_last_resort)
+      : device_(&device), launches_(&launches), is_last_resort_(is_last_resort) {}
 
   const DeviceTraits& device() const { return *device_; }
+  // Whether to do without scratch that only serves to fill the device.
+  bool is_last_resort() const { return is_last_resort_; }
   // The floats in a kernel's vectors.
   int64_t width() const;
   // The items of a work-group: `on_gpu`, a power of two, halved until the device takes it. A CPU
@@ -91,6 +93,7 @@ class Planner {
  private:
   const DeviceTraits* device_;
   Launches* launches_;
+  bool is_last_resort_;
   int64_t scratch_bytes_ = 0;
 };
 

@@ -125,7 +125,7 @@ absl::StatusOr<Launches> PlanProductLaunches(const KernelCall& call, const Devic
   for (const Operand& input : call.inputs) RETURN_IF_ERROR(CheckExtents(input));
   RETURN_IF_ERROR(CheckExtents(call.outputs[0]));
   Launches launches;
-  RETURN_IF_ERROR(entry->add({device, launches}, call));
+  RETURN_IF_ERROR(entry->add({device, launches, call.scratch_limit == kLastResort}, call));
   return launches;
 }
 
