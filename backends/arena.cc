@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
+#include <map>
+#include <tuple>
 #include <utility>
 
 #include "ir/rounding.h"
@@ -14,46 +17,78 @@ namespace {
 constexpr int64_t kMaxTotalBytes = int64_t{1} << 60;
 
 struct BlockLayout {
-  std::vector<std::pair<size_t, int64_t>> offsets;  // By slot.
-  int64_t bytes = 0;
+  std::vector<Slot> blocks;  // As parts of the whole arena. There is at least one.
+  std::vector<int> homes;    // The block of each slot.
+
+  int64_t bytes() const {
+    int64_t total = 0;
+    for (const Slot& block : blocks) total += block.bytes;
+    return total;
+  }
 };
 
-// Fills one block after another: each takes the slots that end within the limit when all that are
-// left are placed together. One of those lies at offset 0, so there is always progress.
-std::vector<BlockLayout> Split(const std::vector<Lifetime>& slots, const MemoryTraits& memory) {
-  std::vector<BlockLayout> blocks;
-  std::vector<size_t> left;
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (!memory.block_per_tensor) {
-      left.push_back(i);
-    } else if (slots[i].size > 0) {
-      blocks.push_back({{{i, 0}}, slots[i].size});
+// Cuts the arena where no slot lies across, into as few blocks of at most `most` bytes as will do.
+// One that is larger all the same is for the device to refuse.
+BlockLayout CutIntoBlocks(const std::vector<Slot>& slots, int64_t most) {
+  std::vector<int> order;
+  for (int i = 0; i < std::ssize(slots); ++i) {
+    if (slots[i].bytes > 0) order.push_back(i);
+  }
+  std::ranges::sort(order, {}, [&](int i) { return slots[i].offset; });
+  BlockLayout layout = {{{order.empty() ? 0 : slots[order[0]].offset, 0}},
+                        std::vector<int>(slots.size())};
+  for (size_t first = 0, next = 0; first < order.size(); first = next) {
+    const int64_t begin = slots[order[first]].offset;
+    int64_t end = begin + 1;
+    for (; next < order.size() && slots[order[next]].offset < end; ++next) {
+      end = std::max(end, slots[order[next]].offset + slots[order[next]].bytes);
+    }
+    if (first > 0 && end - layout.blocks.back().offset > most) layout.blocks.push_back({begin});
+    layout.blocks.back().bytes = end - layout.blocks.back().offset;
+    for (size_t i = first; i < next; ++i) {
+      layout.homes[order[i]] = static_cast<int>(layout.blocks.size()) - 1;
     }
   }
-  while (!left.empty()) {
-    std::vector<Lifetime> lifetimes;
-    lifetimes.reserve(left.size());
-    for (const size_t slot : left) lifetimes.push_back(slots[slot]);
-    const Placement placement = Place(lifetimes);
-    BlockLayout& block = blocks.emplace_back();
-    std::vector<size_t> rest;
-    for (size_t i = 0; i < left.size(); ++i) {
-      const int64_t offset = lifetimes[i].size == 0 ? 0 : placement.offsets[i];
-      const int64_t end = offset + lifetimes[i].size;
-      // A slot that no block can hold gets its own, for the device to refuse.
-      if (end > memory.max_block_bytes && offset > 0) {
-        rest.push_back(left[i]);
-        continue;
-      }
-      block.offsets.emplace_back(left[i], offset);
-      block.bytes = std::max(block.bytes, end);
-    }
-    left = std::move(rest);
-  }
-  return blocks;
+  return layout;
+}
+
+int64_t LargestBlock(const MemoryTraits& memory) {
+  return memory.block_per_tensor ? 0 : memory.max_block_bytes;
 }
 
 }  // namespace
+
+std::vector<Lifetime> SlotsOf(const Plan& plan) {
+  std::vector<Lifetime> slots;
+  slots.reserve(plan.buffers.size() + plan.steps.size());
+  for (const Buffer& buffer : plan.buffers) {
+    slots.push_back({buffer.first_step, buffer.last_step + 1});
+  }
+  for (int64_t i = 0; i < std::ssize(plan.steps); ++i) slots.push_back({i, i + 1});
+  return slots;
+}
+
+absl::StatusOr<Budget> PlaceSlots(std::vector<Lifetime> slots, const MemoryTraits& memory) {
+  const int64_t alignment = memory.block_per_tensor ? 1 : memory.alignment;
+  int64_t total = 0;
+  Ints apart;
+  for (Lifetime& slot : slots) {
+    if (slot.size > kMaxTotalBytes - total) {
+      return absl::ResourceExhaustedError("the model's tensors are too large");
+    }
+    slot.size = RoundUp(slot.size, alignment);
+    apart.push_back(std::exchange(total, total + slot.size));
+  }
+  const Placement placement =
+      memory.block_per_tensor
+          ? Placement{{apart.begin(), apart.end()}, total}
+          : Place(slots, std::max(memory.max_block_bytes / alignment, int64_t{1}) * alignment);
+  Budget budget = {.arena_bytes = placement.size};
+  for (size_t i = 0; i < slots.size(); ++i) {
+    budget.slots.push_back({slots[i].size == 0 ? 0 : placement.offsets[i], slots[i].size});
+  }
+  return budget;
+}
 
 Arena::Arena(const Device& device, std::shared_ptr<MemoryAccount> account,
              std::vector<Lifetime> lifetimes, const std::optional<Budget>& budget)
@@ -63,68 +98,86 @@ Arena::Arena(const Device& device, std::shared_ptr<MemoryAccount> account,
       slots_(std::move(lifetimes)),
       addresses_(slots_.size()) {}
 
+int64_t Arena::limit(size_t slot) const {
+  return budget_ != nullptr ? budget_->slots[slot].bytes : std::numeric_limits<int64_t>::max();
+}
+
 absl::Status Arena::Reserve(const Ints& sizes) {
   if (blocks_ != nullptr &&
       std::ranges::equal(sizes, slots_, std::less_equal<>(), {}, &Lifetime::size)) {
     return absl::OkStatus();
   }
-  if (FitsBudget(sizes)) return AllocateBudget();
-  const MemoryTraits memory = device_->memory();
-  const int64_t alignment = memory.block_per_tensor ? 1 : memory.alignment;
+  if (FitsBudget(sizes)) return Allocate(budget_->slots);
   std::vector<Lifetime> slots = slots_;
-  int64_t total = 0;
   for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] > kMaxTotalBytes - total) {
-      return absl::ResourceExhaustedError("the model's tensors are too large");
-    }
     // Under a budget, room that other sizes once needed may be all that these have.
-    const int64_t size = budget_ != nullptr ? sizes[i] : std::max(sizes[i], slots[i].size);
-    slots[i].size = RoundUp(size, alignment);
-    total += slots[i].size;
+    slots[i].size = budget_ != nullptr ? sizes[i] : std::max(sizes[i], slots[i].size);
   }
-  RETURN_IF_ERROR(Allocate(slots));
-  slots_ = std::move(slots);
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Budget placed, PlaceSlots(std::move(slots), device_->memory()));
+  return Allocate(placed.slots);
 }
 
 bool Arena::FitsBudget(const Ints& sizes) const {
-  return budget_ != nullptr && budget_->arena_bytes <= device_->memory().max_block_bytes &&
-         std::ranges::equal(sizes, budget_->slots, std::less_equal<>(), {}, &Slot::bytes);
-}
-
-absl::Status Arena::AllocateBudget() {
-  blocks_.reset();
-  ASSIGN_OR_RETURN(const Block block, Block::Allocate(*device_, budget_->arena_bytes, account_));
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    slots_[i].size = budget_->slots[i].bytes;
-    addresses_[i] = block.start + budget_->slots[i].offset;
+  if (budget_ == nullptr ||
+      !std::ranges::equal(sizes, budget_->slots, std::less_equal<>(), {}, &Slot::bytes)) {
+    return false;
   }
-  blocks_ = std::make_shared<std::vector<Block>>(1, block);
-  bytes_ = budget_->arena_bytes;
-  return absl::OkStatus();
+  const int64_t most = device_->memory().max_block_bytes;
+  return std::ranges::max(CutIntoBlocks(budget_->slots, most).blocks, {}, &Slot::bytes).bytes <=
+         most;
 }
 
-absl::Status Arena::Allocate(const std::vector<Lifetime>& slots) {
-  const std::vector<BlockLayout> layouts = Split(slots, device_->memory());
-  int64_t bytes = 0;
-  for (const BlockLayout& layout : layouts) bytes += layout.bytes;
-  if (budget_ != nullptr && bytes > budget_->arena_bytes) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "this device needs ", bytes, " bytes of working memory, but the memory budget has ",
-        budget_->arena_bytes, " for it; compile on this device, with fixed sizes"));
+absl::Status Arena::Allocate(const std::vector<Slot>& slots) {
+  const BlockLayout layout = CutIntoBlocks(slots, LargestBlock(device_->memory()));
+  if (budget_ != nullptr && layout.bytes() > budget_->arena_bytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("this device needs ", layout.bytes(),
+                     " bytes of working memory, but the memory budget has ", budget_->arena_bytes,
+                     " for it; compile on this device"));
   }
   // The old blocks go first, so that both sets never count at once.
   blocks_.reset();
   bytes_ = 0;
   auto blocks = std::make_shared<std::vector<Block>>();
-  for (const BlockLayout& layout : layouts) {
-    ASSIGN_OR_RETURN(Block block, Block::Allocate(*device_, layout.bytes, account_));
-    for (const auto& [slot, offset] : layout.offsets) addresses_[slot] = block.start + offset;
-    blocks->push_back(std::move(block));
+  for (const Slot& block : layout.blocks) {
+    ASSIGN_OR_RETURN(blocks->emplace_back(), Block::Allocate(*device_, block.bytes, account_));
   }
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const int home = layout.homes[i];
+    const int64_t offset = slots[i].bytes == 0 ? 0 : slots[i].offset - layout.blocks[home].offset;
+    addresses_[i] = (*blocks)[home].start + offset;
+    slots_[i].size = slots[i].bytes;
+  }
+  ASSIGN_OR_RETURN(is_in_parts_, CutIntoParts(slots, layout.homes, *blocks));
   blocks_ = std::move(blocks);
-  bytes_ = bytes;
+  bytes_ = layout.bytes();
   return absl::OkStatus();
+}
+
+// It is all slots or none, since no command may name a block while a channel uses a part of it.
+absl::StatusOr<bool> Arena::CutIntoParts(const std::vector<Slot>& slots,
+                                         const std::vector<int>& homes,
+                                         std::vector<Block>& blocks) {
+  const auto is_aligned = [alignment = device_->memory().alignment](const Address& address) {
+    return address.offset % alignment == 0;
+  };
+  if (!prefers_parts_ || !std::ranges::all_of(addresses_, is_aligned)) return false;
+  std::vector<Address> addresses(slots.size());
+  std::map<std::tuple<int, int64_t, int64_t>, Address> made;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (slots[i].bytes == 0) continue;
+    const int64_t offset = addresses_[i].offset;
+    const auto [entry, is_new] = made.try_emplace({homes[i], offset, slots[i].bytes});
+    if (is_new) {
+      ASSIGN_OR_RETURN(auto part, device_->Part(blocks[homes[i]].storage, offset, slots[i].bytes));
+      if (part == nullptr) return false;
+      ASSIGN_OR_RETURN(blocks.emplace_back(), Block::Of(*device_, std::move(part)));
+      entry->second = blocks.back().start;
+    }
+    addresses[i] = entry->second;
+  }
+  addresses_ = std::move(addresses);
+  return true;
 }
 
 bool Arena::Contains(const std::byte* host) const {

@@ -106,6 +106,10 @@ class CollectiveQueue final : public Queue {
 
   absl::Status Wait() override { return inner_->Wait(); }
   void SetProfiling(bool on) override { inner_->SetProfiling(on); }
+  Channel* channel() override { return inner_->channel(); }
+  void RunOnHost(int64_t count, absl::FunctionRef<void(int64_t)> task) override {
+    inner_->RunOnHost(count, task);
+  }
 
  private:
   std::unique_ptr<Queue> inner_;
@@ -126,10 +130,15 @@ class CollectiveDevice final : public Device {
     return std::make_unique<CollectiveQueue>(std::move(queue), *communicator_, memory().is_host());
   }
 
+  int index() const override { return inner_->index(); }
   MemoryTraits memory() const override { return inner_->memory(); }
   absl::StatusOr<std::shared_ptr<Storage>> Allocate(
       int64_t bytes, std::shared_ptr<MemoryAccount> account) const override {
     return inner_->Allocate(bytes, std::move(account));
+  }
+  absl::StatusOr<std::shared_ptr<Storage>> Part(const std::shared_ptr<Storage>& block,
+                                                int64_t offset, int64_t bytes) const override {
+    return inner_->Part(block, offset, bytes);
   }
   absl::StatusOr<std::optional<Address>> Locate(const Tensor& tensor, bool written) const override {
     return inner_->Locate(tensor, written);

@@ -24,33 +24,6 @@ class AddressedCommand : public Command {
   std::array<Address, 3> operands_;
 };
 
-class TransferCommand final : public AddressedCommand {
- public:
-  TransferCommand(Channel& channel, int64_t bytes, int& ticket)
-      : channel_(&channel), bytes_(bytes), ticket_(&ticket) {}
-
-  absl::Status Enqueue() override {
-    ASSIGN_OR_RETURN(*ticket_, channel_->Start(operands_[0], operands_[1], bytes_));
-    return absl::OkStatus();
-  }
-
- private:
-  Channel* channel_;
-  int64_t bytes_;
-  int* ticket_;
-};
-
-class JoinCommand final : public AddressedCommand {
- public:
-  JoinCommand(Channel& channel, const int& ticket) : channel_(&channel), ticket_(&ticket) {}
-
-  absl::Status Enqueue() override { return channel_->Join(*ticket_); }
-
- private:
-  Channel* channel_;
-  const int* ticket_;
-};
-
 // Its operands are the table, the indices and the result.
 class GatherRowsCommand final : public AddressedCommand {
  public:
@@ -104,12 +77,61 @@ class GatherRowsCommand final : public AddressedCommand {
 
 }  // namespace
 
-SlowTier::SlowTier(const Program& program, const Device& device, Queue& queue)
+class SlowTier::TransferCommand final : public AddressedCommand {
+ public:
+  TransferCommand(const SlowTier& tier, const Buffer& fast, int64_t bytes, Ticket& ticket)
+      : tier_(&tier), fast_(&fast), bytes_(bytes), ticket_(&ticket) {}
+
+  absl::Status Enqueue() override {
+    Channel& channel = tier_->ChannelFor(*fast_);
+    ASSIGN_OR_RETURN(const int number, channel.Start(operands_[0], operands_[1], bytes_));
+    *ticket_ = {&channel, number};
+    return absl::OkStatus();
+  }
+
+ private:
+  const SlowTier* tier_;
+  const Buffer* fast_;
+  int64_t bytes_;
+  Ticket* ticket_;
+};
+
+class SlowTier::JoinCommand final : public AddressedCommand {
+ public:
+  explicit JoinCommand(Ticket& ticket) : ticket_(&ticket) {}
+
+  absl::Status Enqueue() override {
+    const auto [channel, number] = std::exchange(*ticket_, {});
+    if (channel == nullptr) return Invalid("the plan waits for a transfer that never started");
+    return channel->Join(number);
+  }
+
+ private:
+  Ticket* ticket_;
+};
+
+SlowTier::SlowTier(const Program& program, const Device& device, Queue& queue, Arena& arena)
     : program_(&program),
       device_(&device),
       queue_(&queue),
-      channel_(device.memory().is_host() ? MakeFileChannel() : MakeQueueChannel(queue)),
-      tickets_(program.plan.buffers.size()) {}
+      arena_(&arena),
+      channel_(device.memory().is_host() ? MakeFileChannel(queue) : MakeQueueChannel(queue)),
+      tickets_(program.plan.buffers.size()) {
+  if (queue.channel() != nullptr) arena.PreferParts();
+}
+
+Channel& SlowTier::ChannelFor(const Buffer& fast) const {
+  // An input or an output may lie in the caller's memory, which has no parts.
+  const bool is_part = arena_->is_in_parts() && fast.kind == Buffer::Kind::kTemporary;
+  return is_part ? *queue_->channel() : *channel_;
+}
+
+absl::Status SlowTier::EndRun() {
+  std::ranges::fill(tickets_, Ticket());
+  absl::Status status = channel_->EndRun();
+  if (Channel* own = queue_->channel()) status.Update(own->EndRun());
+  return status;
+}
 
 absl::StatusOr<Address> SlowTier::Locate(const Device& device, const Tensor& tensor) {
   if (tensor.is_plain()) return Address{*tensor.HostData()};
@@ -160,11 +182,13 @@ bool SlowTier::Owns(const Step& step) const {
 
 std::unique_ptr<Command> SlowTier::CreateCommand(const Step& step, const KernelCall& call) {
   const Operand& result = call.outputs[0];
-  int& ticket = tickets_[step.outputs[0].buffer];
-  if (call.kernel == kWaitKernel) return std::make_unique<JoinCommand>(*channel_, ticket);
+  Ticket& ticket = tickets_[step.outputs[0].buffer];
+  if (call.kernel == kWaitKernel) return std::make_unique<JoinCommand>(ticket);
   if (call.kernel == kTransferKernel) {
+    const Buffer& from = program_->plan.buffers[step.inputs[0].buffer];
+    const Buffer& fast = from.is_slow ? program_->plan.buffers[step.outputs[0].buffer] : from;
     return std::make_unique<TransferCommand>(
-        *channel_, ByteSize(result.dtype, ElementCount(result.shape)), ticket);
+        *this, fast, ByteSize(result.dtype, ElementCount(result.shape)), ticket);
   }
   return std::make_unique<GatherRowsCommand>(call, *queue_, device_->memory().is_host());
 }

@@ -80,12 +80,14 @@ cc_library(
         "host_step.cc",
         "opencl_device.cc",
         "opencl_queue.cc",
+        "side_channel.cc",
     ],
     hdrs = [
         "fault_words.h",
         "host_step.h",
         "opencl_device.h",
         "opencl_queue.h",
+        "side_channel.h",
     ],
     deps = [
         ":context",

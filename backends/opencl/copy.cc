@@ -96,9 +96,11 @@ absl::Status CopyBox(Stream& stream, Address from, Address to, absl::Span<const 
 
 absl::Status CopyAxes(Stream& stream, Address from, Address to, absl::Span<const Axis> axes) {
   if (axes.size() == 1) return CopyRun(stream, from, to, axes[0].size);
-  // OpenCL wants the pitch of a slice to be a multiple of that of a row.
-  if (axes.size() == 2 ||
-      (axes.size() == 3 && axes[2].from % axes[1].from == 0 && axes[2].to % axes[1].to == 0)) {
+  // OpenCL wants the pitch of a slice to be a multiple of that of a row, and to hold all its rows.
+  const auto nests = [&](int64_t Axis::* side) {
+    return axes[2].*side % axes[1].*side == 0 && axes[2].*side >= axes[1].*side * axes[1].size;
+  };
+  if (axes.size() == 2 || (axes.size() == 3 && nests(&Axis::from) && nests(&Axis::to))) {
     return CopyBox(stream, from, to, axes);
   }
   const Axis& outer = axes.back();
@@ -115,6 +117,18 @@ absl::Status CopyImage(Stream& stream, const DeviceMemory::Object& image, Addres
   cl_mem pixels = image.handle.get();
   if (image.kind == DeviceMemory::Kind::kVaPlane) RETURN_IF_ERROR(stream.Acquire(pixels));
   const Triple region = {image.width, image.height, 1};
+  if (buffer.host != nullptr && into_image) {
+    return stream.Enqueue("clEnqueueWriteImage", [&](cl_command_queue queue, auto... events) {
+      return clEnqueueWriteImage(queue, pixels, CL_FALSE, kOrigin.data(), region.data(), 0, 0,
+                                 buffer.host, events...);
+    });
+  }
+  if (buffer.host != nullptr) {
+    return stream.Enqueue("clEnqueueReadImage", [&](cl_command_queue queue, auto... events) {
+      return clEnqueueReadImage(queue, pixels, CL_FALSE, kOrigin.data(), region.data(), 0, 0,
+                                buffer.host, events...);
+    });
+  }
   if (into_image) {
     return stream.Enqueue(
         "clEnqueueCopyBufferToImage", [&](cl_command_queue queue, auto... events) {
@@ -142,10 +156,9 @@ Elements Elements::Of(const Tensor& tensor) {
 }
 
 absl::Status EnqueueCopy(Stream& stream, DType dtype, const Ints& shape, const Elements& from,
-                         const Elements& to) {
+                         const Elements& to, Passage passage) {
   const int64_t bytes = ByteSize(dtype, ElementCount(shape));
   if (bytes == 0) return absl::OkStatus();
-  // The buffers in between are released at once: OpenCL keeps them until their commands are done.
   if (from.image != nullptr || to.image != nullptr) {
     const bool into_image = from.image == nullptr;
     const Elements& pixels = into_image ? to : from;
@@ -156,19 +169,17 @@ absl::Status EnqueueCopy(Stream& stream, DType dtype, const Ints& shape, const E
         other.strides.empty() && other.first.offset % 16 == 0) {
       return CopyImage(stream, *pixels.image, other.first, into_image);
     }
-    ASSIGN_OR_RETURN(const MemoryRef buffer, stream.context().CreateBuffer(pixels.image->bytes));
-    const Address rows = {.block = buffer.get()};
+    ASSIGN_OR_RETURN(const Address rows, passage(pixels.image->bytes));
     const Elements part = {rows + pixels.first.offset, pixels.strides};
     if (!into_image || !is_whole) RETURN_IF_ERROR(CopyImage(stream, *pixels.image, rows, false));
-    if (!into_image) return EnqueueCopy(stream, dtype, shape, part, to);
-    RETURN_IF_ERROR(EnqueueCopy(stream, dtype, shape, from, part));
+    if (!into_image) return EnqueueCopy(stream, dtype, shape, part, to, passage);
+    RETURN_IF_ERROR(EnqueueCopy(stream, dtype, shape, from, part, passage));
     return CopyImage(stream, *pixels.image, rows, true);
   }
   if (from.first.block == to.first.block) {
-    ASSIGN_OR_RETURN(const MemoryRef buffer, stream.context().CreateBuffer(bytes));
-    const Elements between = {{.block = buffer.get()}};
-    RETURN_IF_ERROR(EnqueueCopy(stream, dtype, shape, from, between));
-    return EnqueueCopy(stream, dtype, shape, between, to);
+    ASSIGN_OR_RETURN(const Address between, passage(bytes));
+    RETURN_IF_ERROR(EnqueueCopy(stream, dtype, shape, from, {between}, passage));
+    return EnqueueCopy(stream, dtype, shape, {between}, to, passage);
   }
   return CopyAxes(stream, from.first, to.first, MergeAxes(dtype, shape, from.strides, to.strides));
 }

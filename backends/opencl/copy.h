@@ -3,7 +3,8 @@
 
 #include <cstdint>
 
-#include "absl/status/status.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "backends/device.h"
 #include "backends/opencl/storage.h"
 #include "backends/opencl/stream.h"
@@ -21,9 +22,13 @@ struct Elements {
   const DeviceMemory::Object* image = nullptr;
 };
 
+// Gives bytes for a copy to pass through, which last until the stream has been waited for. They may
+// be the host's if neither side of the copy is.
+using Passage = absl::FunctionRef<absl::StatusOr<Address>(int64_t bytes)>;
+
 // At most one side is the host's, whose memory must last until the stream has been waited for. The
 // two may overlap.
 absl::Status EnqueueCopy(Stream& stream, DType dtype, const Ints& shape, const Elements& from,
-                         const Elements& to);
+                         const Elements& to, Passage passage);
 
 }  // namespace thimble::opencl

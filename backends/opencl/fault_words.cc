@@ -10,6 +10,7 @@ absl::StatusOr<int> FaultWords::Take() {
     ASSIGN_OR_RETURN(MemoryRef buffer, context_->CreateBuffer(kBytes));
     RETURN_IF_ERROR(context_->Clear(buffer.get(), 0, kBytes));
     pages_.push_back({std::move(buffer)});
+    charge_.Resize(std::ssize(pages_) * kBytes);
     const int end = static_cast<int>(pages_.size()) * kPageWords;
     free_.reserve(end);
     for (int i = 1; i <= kPageWords; ++i) free_.push_back(end - i);

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <deque>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -15,7 +17,8 @@ namespace thimble::opencl {
 // Those of one queue lie together, so that one small read fetches all. `context` must outlive it.
 class FaultWords {
  public:
-  explicit FaultWords(const Context& context) : context_(&context) {}
+  FaultWords(const Context& context, std::shared_ptr<MemoryAccount> account)
+      : context_(&context), charge_(0, std::move(account)) {}
 
   // The number of a word that is zero.
   absl::StatusOr<int> Take();
@@ -36,6 +39,7 @@ class FaultWords {
   };
 
   const Context* context_;
+  MemoryCharge charge_;
   QueueRef queue_;
   std::deque<Page> pages_;
   std::vector<int> free_;

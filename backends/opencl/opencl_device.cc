@@ -15,12 +15,17 @@ const Target& ClDevice::target() const { return OpenClTarget(); }
 std::string ClDevice::description() const { return FactsOf(context().device()).ToString(); }
 
 absl::StatusOr<std::unique_ptr<Queue>> ClDevice::OpenQueue(const QueueOptions& options) const {
-  return std::make_unique<ClQueue>(named_.context, options.threads);
+  return std::make_unique<ClQueue>(named_, options);
 }
 
 absl::StatusOr<std::shared_ptr<Storage>> ClDevice::Allocate(
     int64_t bytes, std::shared_ptr<MemoryAccount> account) const {
   return DeviceMemory::Allocate(named_, bytes, std::move(account));
+}
+
+absl::StatusOr<std::shared_ptr<Storage>> ClDevice::Part(const std::shared_ptr<Storage>& block,
+                                                        int64_t offset, int64_t bytes) const {
+  return DeviceMemory::PartOf(std::static_pointer_cast<const DeviceMemory>(block), offset, bytes);
 }
 
 absl::StatusOr<std::optional<Address>> ClDevice::Locate(const Tensor& tensor, bool written) const {
@@ -45,6 +50,12 @@ RemoteParameters ClDevice::parameters() const {
 
 absl::StatusOr<std::shared_ptr<Storage>> ClDevice::AllocatePinned(int64_t bytes) const {
   return opencl::AllocatePinned(named_.context, bytes);
+}
+
+int ClDevice::index() const {
+  const std::vector<cl_device_id> devices = Devices();
+  const auto found = std::ranges::find(devices, context().device());
+  return found == devices.end() ? 0 : static_cast<int>(found - devices.begin());
 }
 
 std::shared_ptr<const ClDevice> DeviceOf(std::shared_ptr<const Context> context) {

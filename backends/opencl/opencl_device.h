@@ -12,7 +12,7 @@
 
 namespace thimble::opencl {
 
-// All its queues put their work on the context's one.
+// All its queues put their kernels on the context's one.
 class ClDevice final : public RemoteDevice {
  public:
   explicit ClDevice(NamedContext named) : named_(std::move(named)) {}
@@ -23,9 +23,12 @@ class ClDevice final : public RemoteDevice {
   const Target& target() const override;
   std::string description() const override;
   absl::StatusOr<std::unique_ptr<Queue>> OpenQueue(const QueueOptions& options) const override;
+  int index() const override;
   MemoryTraits memory() const override { return context().memory(); }
   absl::StatusOr<std::shared_ptr<Storage>> Allocate(
       int64_t bytes, std::shared_ptr<MemoryAccount> account) const override;
+  absl::StatusOr<std::shared_ptr<Storage>> Part(const std::shared_ptr<Storage>& block,
+                                                int64_t offset, int64_t bytes) const override;
   absl::StatusOr<std::optional<Address>> Locate(const Tensor& tensor, bool written) const override;
 
   const std::string& name() const override { return named_.name; }

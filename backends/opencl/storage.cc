@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "backends/opencl/copy.h"
 #include "backends/opencl/stream.h"
@@ -107,12 +108,30 @@ DeviceMemory::DeviceMemory(NamedContext owner, Object object,
 
 absl::StatusOr<std::shared_ptr<Storage>> DeviceMemory::Allocate(
     NamedContext owner, int64_t bytes, std::shared_ptr<MemoryAccount> account) {
-  ASSIGN_OR_RETURN(MemoryRef buffer, owner.context->CreateBuffer(bytes));
+  ASSIGN_OR_RETURN(auto memory, Reserve(std::move(owner), bytes, std::move(account)));
   // This also makes a driver that allocates lazily fail now, and not in the first run.
-  RETURN_IF_ERROR(WithContext(owner.context->Clear(buffer.get(), 0, bytes),
+  RETURN_IF_ERROR(WithContext(memory->owner_.context->Clear(memory->object_.handle.get(), 0, bytes),
                               absl::StrCat("cannot allocate ", bytes, " bytes")));
+  return memory;
+}
+
+absl::StatusOr<std::shared_ptr<DeviceMemory>> DeviceMemory::Reserve(
+    NamedContext owner, int64_t bytes, std::shared_ptr<MemoryAccount> account) {
+  ASSIGN_OR_RETURN(MemoryRef buffer, owner.context->CreateBuffer(bytes));
   return std::make_shared<DeviceMemory>(
       std::move(owner), Object{Kind::kOwnBuffer, std::move(buffer), bytes}, std::move(account));
+}
+
+absl::StatusOr<std::shared_ptr<Storage>> DeviceMemory::PartOf(
+    std::shared_ptr<const DeviceMemory> whole, int64_t offset, int64_t bytes) {
+  const cl_buffer_region region = {static_cast<size_t>(offset), static_cast<size_t>(bytes)};
+  ASSIGN_OR_RETURN(MemoryRef handle, MemoryRef::Make("clCreateSubBuffer", clCreateSubBuffer,
+                                                     whole->object_.handle.get(), CL_MEM_READ_WRITE,
+                                                     CL_BUFFER_CREATE_TYPE_REGION, &region));
+  auto part = std::make_shared<DeviceMemory>(whole->owner_,
+                                             Object{Kind::kOwnBuffer, std::move(handle), bytes});
+  part->whole_ = std::move(whole);
+  return part;
 }
 
 const DeviceMemory* DeviceMemory::Of(const Tensor& tensor) {
@@ -140,9 +159,14 @@ absl::Status DeviceMemory::Copy(const Tensor& from, Tensor& to) const {
       RETURN_IF_ERROR(earlier.Wait());
     }
   }
+  std::vector<std::shared_ptr<DeviceMemory>> passages;
+  const auto passage = [&](int64_t bytes) -> absl::StatusOr<Address> {
+    ASSIGN_OR_RETURN(auto memory, Reserve(owner_, bytes, charge_.account()));
+    return Address{.block = passages.emplace_back(std::move(memory))->object_.handle.get()};
+  };
   Stream stream(owner_.context);
-  absl::Status status =
-      EnqueueCopy(stream, from.dtype(), from.shape(), Elements::Of(from), Elements::Of(to));
+  absl::Status status = EnqueueCopy(stream, from.dtype(), from.shape(), Elements::Of(from),
+                                    Elements::Of(to), passage);
   status.Update(stream.Wait());
   return status;
 }

@@ -40,6 +40,12 @@ class DeviceMemory final : public RemoteStorage {
   // A zeroed buffer. `account` may be null.
   static absl::StatusOr<std::shared_ptr<Storage>> Allocate(NamedContext owner, int64_t bytes,
                                                            std::shared_ptr<MemoryAccount> account);
+  // One whose contents are undefined.
+  static absl::StatusOr<std::shared_ptr<DeviceMemory>> Reserve(
+      NamedContext owner, int64_t bytes, std::shared_ptr<MemoryAccount> account);
+  // A sub-buffer of `whole`, which it keeps alive.
+  static absl::StatusOr<std::shared_ptr<Storage>> PartOf(std::shared_ptr<const DeviceMemory> whole,
+                                                         int64_t offset, int64_t bytes);
   // Null unless the tensor is remote and OpenCL's.
   static const DeviceMemory* Of(const Tensor& tensor);
 
@@ -56,6 +62,7 @@ class DeviceMemory final : public RemoteStorage {
 
  private:
   NamedContext owner_;
+  std::shared_ptr<const DeviceMemory> whole_;  // Of a sub-buffer.
   Object object_;
   MemoryCharge charge_;
 };

@@ -56,6 +56,13 @@ absl::Status Stream::Enqueue(std::string_view name, Call call, EventRef* event) 
   return absl::OkStatus();
 }
 
+absl::StatusOr<EventRef> Stream::Mark() {
+  EventRef mark;
+  RETURN_IF_ERROR(Enqueue("clEnqueueMarkerWithWaitList", clEnqueueMarkerWithWaitList, &mark));
+  RETURN_IF_ERROR(Check(clFlush(queue_), "clFlush"));
+  return mark;
+}
+
 absl::Status Stream::Acquire(cl_mem plane) {
   if (std::ranges::count(acquired_, plane, &MemoryRef::get) > 0) return absl::OkStatus();
   RETURN_IF_ERROR(Enqueue("clEnqueueAcquireVA_APIMediaSurfacesINTEL",

@@ -3,10 +3,11 @@
 
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "backends/opencl/context.h"
 #include "backends/opencl/handles.h"
@@ -29,6 +30,8 @@ class Stream {
 
   // The next batch also waits for these, in place of any that were named before.
   void StartAfter(absl::Span<const cl_event> events);
+  // The next command also waits for this, whose queue has been flushed.
+  void AlsoAfter(EventRef event) { waits_.push_back(std::move(event)); }
   // From the next batch on, the commands' events hold times.
   void SetProfiling(bool on) { wants_times_ = on; }
   bool is_timed() const { return is_open_ ? is_timed_ : wants_times_; }
@@ -38,6 +41,8 @@ class Stream {
 
   // `name` is that of the function, for errors.
   absl::Status Enqueue(std::string_view name, Call call, EventRef* event = nullptr);
+  // An event for other queues to wait on, which is complete when all commands so far are.
+  absl::StatusOr<EventRef> Mark();
   // Acquires a plane of a VA-API surface until the end of the batch.
   absl::Status Acquire(cl_mem plane);
 

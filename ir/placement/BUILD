@@ -11,6 +11,7 @@ cc_library(
         "//passes:__subpackages__",
         "//tools/placer:__pkg__",
     ],
+    deps = ["//ir:scalar"],
 )
 
 cc_library(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -15,15 +16,19 @@ struct Lifetime {
 };
 
 struct Placement {
-  // One for each buffer. Each is a sum of sizes, so aligned sizes give aligned offsets.
+  // One for each buffer. Each is a sum of sizes and blocks, so if those are aligned, it is too.
   std::vector<int64_t> offsets;
   int64_t size = 0;
   // The most bytes that are live at once. No placement is smaller.
   int64_t lower_bound = 0;
 };
 
+inline constexpr int64_t kOneBlock = std::numeric_limits<int64_t>::max();
+
 // The smallest of a few best-fit placements. Deterministic, and about linear in the number of pairs
-// of buffers that are live together. The sizes' sum must fit in int64_t.
-Placement Place(std::span<const Lifetime> buffers);
+// of buffers that are live together. Twice the sizes' sum must fit in int64_t.
+//
+// No buffer crosses a multiple of `block_bytes` unless it is larger than that.
+Placement Place(std::span<const Lifetime> buffers, int64_t block_bytes = kOneBlock);
 
 }  // namespace thimble

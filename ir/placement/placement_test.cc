@@ -67,6 +67,24 @@ bool IsValid(const std::vector<Lifetime>& buffers, const std::vector<int64_t>& o
   return true;
 }
 
+TEST(Placement, NoBufferCrossesFromOneBlockIntoTheNext) {
+  std::mt19937 random(1);
+  // Few are live together at first, and then most.
+  for (const int span : {5000, 20}) {
+    std::vector<Lifetime> buffers(500);
+    for (Lifetime& buffer : buffers) {
+      const auto begin = static_cast<int64_t>(random() % span);
+      buffer = {begin, begin + 30, static_cast<int64_t>(random() % 100)};
+    }
+    const Placement placement = Place(buffers, 128);
+    EXPECT_GT(placement.size, 256);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      EXPECT_LE(placement.offsets[i] % 128 + buffers[i].size, 128);
+    }
+    EXPECT_TRUE(IsValid(buffers, placement.offsets, placement.size));
+  }
+}
+
 // Tries every offset of every buffer.
 bool Exists(const std::vector<Lifetime>& buffers, std::vector<int64_t>& offsets, int64_t capacity) {
   const size_t i = offsets.size();

@@ -44,9 +44,7 @@ absl::StatusOr<std::shared_ptr<const Device>> OpenDefault(int index, std::string
 }
 
 absl::StatusOr<int64_t> TypicalScratch(const KernelCall& call) {
-  if (IsCollective(call)) return 0;
-  ASSIGN_OR_RETURN(const Launches launches, PlanLaunches(call, {.has_doubles = true}));
-  return launches.scratch_bytes;
+  return opencl::ScratchOn(call, {.has_doubles = true});
 }
 
 constexpr OpenClBackend kBackend = {OpenClTarget, List, OpenDefault, TypicalScratch};

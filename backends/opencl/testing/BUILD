@@ -26,6 +26,7 @@ cc_binary(
     srcs = [
         "icd_driver.cc",
         "icd_driver.h",
+        "icd_memory.cc",
         "icd_va.cc",
     ],
     linkopts = [

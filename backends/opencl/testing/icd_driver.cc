@@ -60,13 +60,24 @@ struct Wrapper<kTag, Result(Arguments...)> {
   static Result Call(Arguments... arguments) {
     const std::string_view call = name;
     if (call.starts_with("clRetain") || call.starts_with("clRelease")) {
-      CountReferences(call.starts_with("clRetain") ? 1 : -1);
+      const int change = call.starts_with("clRetain") ? 1 : -1;
+      CountReferences(change);
+      CountHolders(FirstOfType<cl_mem>(arguments...), change);
       return next(arguments...);
     }
     const std::tuple all = {arguments...};
     IcdCall record = {.name = name, .memory = FirstOfType<cl_mem>(arguments...)};
     if constexpr (std::is_pointer_v<std::tuple_element_t<0, decltype(all)>>) {
       record.object = std::get<0>(all);
+    }
+    if (call.starts_with("clEnqueue")) CountUse(FirstOfType<cl_mem>(arguments...));
+    if constexpr (std::is_same_v<Result(Arguments...), decltype(clSetKernelArg)>) {
+      const auto [kernel, index, size, value] = all;
+      cl_mem named = nullptr;
+      if (size == sizeof(cl_mem) && value != nullptr) {
+        std::memcpy(static_cast<void*>(&named), value, size);
+      }
+      CountUse(named);
     }
     const cl_int failure = Admit(std::move(record));
     Result result = {};
@@ -77,6 +88,11 @@ struct Wrapper<kTag, Result(Arguments...)> {
       if (failure != CL_SUCCESS && code != nullptr) *code = failure;
       succeeded = result != nullptr;
       if (succeeded && call.starts_with("clCreate")) CountReferences(1);
+      if constexpr (std::is_same_v<Result(Arguments...), decltype(clCreateBuffer)>) {
+        if (succeeded) CountBuffer(result, std::get<2>(all));
+      } else if constexpr (std::is_same_v<Result(Arguments...), decltype(clCreateSubBuffer)>) {
+        if (succeeded) CountSubBuffer(result, std::get<0>(all));
+      }
     } else {
       if (failure != CL_SUCCESS) result = failure;
       succeeded = result == CL_SUCCESS;

@@ -1,4 +1,4 @@
-// What the two halves of the test ICD share.
+// What the parts of the test ICD share.
 #pragma once
 
 #include <CL/cl.h>
@@ -21,6 +21,13 @@ void* PoclFunction(const char* name);
 // Records a call, and gives the error with which it is to fail, or CL_SUCCESS.
 cl_int Admit(IcdCall call);
 void CountReferences(int change);
+
+// These follow the memory objects. Images are not counted.
+void CountBuffer(cl_mem buffer, int64_t bytes);
+void CountSubBuffer(cl_mem part, cl_mem parent);
+void CountHolders(cl_mem memory, int change);
+// For a command or a kernel's argument that may name one.
+void CountUse(cl_mem memory);
 
 // Answers a clGet...Info call.
 cl_int Answer(const void* answer, size_t bytes, size_t room, void* value, size_t* size);

@@ -37,6 +37,12 @@ struct IcdState {
   std::vector<IcdCall> calls;
   // The references to contexts, queues, memory, programs, kernels and events that callers hold.
   int references = 0;
+  // Asked for by clCreateBuffer and not yet released. With $THIMBLE_TEST_ICD_PEAK set, that file
+  // holds the peak.
+  int64_t buffer_bytes = 0;
+  int64_t peak_buffer_bytes = 0;
+  // The commands and kernels' arguments that named a buffer which has sub-buffers.
+  int uses_of_parents = 0;
 
   struct Failure {
     std::string call;  // Empty stands for any of those that are recorded.
