@@ -104,14 +104,14 @@ TEST(DumpConfig, NamesTheKeyOfEachFault) {
 
 TEST(KernelFilter, MatchesNamesTypesAndExpressions) {
   KernelFilter filter =
-      KernelFilter::Create({{"a.b", "Relu", R"(name-regex(^/layer\d/))", "name-regex((x*)*y)"}})
+      KernelFilter::Create({{"a.b", "Relu", R"(name-regex(^/layer\d/))", "name-regex((x*)*z)"}})
           .value();
   EXPECT_TRUE(filter.Accepts({{"conv", "Conv"}, {"act", "Relu"}}));
   EXPECT_TRUE(filter.Accepts({{"/layer1/conv", "Conv"}}));
   EXPECT_FALSE(filter.Accepts({{"axb", "LeakyRelu"}, {"/top/layer1/conv", "Conv"}}));
   EXPECT_FALSE(filter.Accepts({{std::string(100, 'x'), "Add"}}));
   EXPECT_FALSE(filter.Accepts({}));
-  EXPECT_THAT(filter.Unmatched(), ElementsAre("a.b", "name-regex((x*)*y)"));
+  EXPECT_THAT(filter.Unmatched(), ElementsAre("a.b", "name-regex((x*)*z)"));
 }
 
 }  // namespace

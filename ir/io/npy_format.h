@@ -36,5 +36,7 @@ struct EncodedNpy {
 };
 
 absl::StatusOr<EncodedNpy> EncodeNpy(const Tensor& tensor);
+// For a type that NumPy has.
+absl::StatusOr<std::string> EncodeNpyHeader(DType dtype, const Ints& shape);
 
 }  // namespace thimble

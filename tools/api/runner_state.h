@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "backends/dump/recorder.h"
 #include "backends/executor.h"
 #include "thimble/runtime.h"
 
@@ -14,6 +15,7 @@ struct RunnerState {
   Executable executable;
   std::shared_ptr<const Device> device;  // Outlives the executor's queue.
   int threads;
+  std::unique_ptr<DumpRecorder> recorder;  // Null unless it dumps.
   std::unique_ptr<Executor> executor;
 };
 

@@ -11,6 +11,7 @@
 #include "tools/api/executable_state.h"
 #include "tools/api/model_state.h"
 #include "tools/api/no_throw.h"
+#include "tools/api/runner_state.h"
 #include "tools/api/state_store.h"
 
 namespace thimble {
@@ -62,6 +63,23 @@ class RunnerPool {
   std::mutex mutex_;
   std::vector<Runner> idle_;
 };
+
+// Outputs that are the caller's to keep. Unless some are state, the run writes straight into them.
+absl::Status RunAndKeep(Runner& runner, absl::Span<const Tensor> inputs,
+                        std::vector<Tensor>& outputs) {
+  const Executable& executable = RunnerState::Of(runner).executable;
+  if (!executable.state().empty()) {
+    ASSIGN_OR_RETURN(const auto views, runner.Run(inputs));
+    ASSIGN_OR_RETURN(outputs, CopyTensors(views));
+    return absl::OkStatus();
+  }
+  outputs.clear();
+  outputs.reserve(executable.outputs().size());
+  for (const TensorInfo& output : executable.outputs()) {
+    ASSIGN_OR_RETURN(outputs.emplace_back(), Tensor::Zeros(output.type.dtype, {0}));
+  }
+  return runner.Run(inputs, absl::MakeSpan(outputs));
+}
 
 }  // namespace
 
@@ -137,6 +155,7 @@ class Session::Cache {
   absl::StatusOr<std::shared_ptr<RunnerPool>> PoolFor(const ModelState& model,
                                                       absl::Span<const Tensor> inputs,
                                                       bool is_exact) {
+    if (auto pool = is_exact ? nullptr : FindAgain(model, inputs)) return pool;
     ASSIGN_OR_RETURN(DimValues sizes, model.Bind(inputs, options_.compile));
     if (auto pool = Find(model, inputs, is_exact)) return pool;
 
@@ -163,6 +182,7 @@ class Session::Cache {
             .device = options_.compile.device, .threads = options_.threads, .dump = options_.dump});
     const std::scoped_lock lock(pools_mutex_);
     pools_.push_front(pool);
+    last_found_.reset();
     if (std::ssize(pools_) > options_.max_executables) pools_.pop_back();
     return pool;
   }
@@ -173,9 +193,27 @@ class Session::Cache {
     for (auto pool = pools_.begin(); pool != pools_.end(); ++pool) {
       if (!(*pool)->Accepts(model, inputs) || (is_exact && !(*pool)->has_fixed_sizes())) continue;
       pools_.splice(pools_.begin(), pools_, pool);
+      last_found_.reset();
+      if (&model == &ModelState::Of(model_)) {
+        last_found_.emplace();
+        for (const Tensor& input : inputs) last_found_->emplace_back(input.dtype(), input.shape());
+      }
       return pools_.front();
     }
     return nullptr;
+  }
+
+  // Binding symbols takes longer than a small model, so inputs like the last are spared it.
+  std::shared_ptr<RunnerPool> FindAgain(const ModelState& model, absl::Span<const Tensor> inputs) {
+    const auto is_like = [](const Tensor& input, const std::pair<DType, Ints>& last) {
+      return input.dtype() == last.first && input.shape() == last.second;
+    };
+    const std::scoped_lock lock(pools_mutex_);
+    const bool fits =
+        &model == &ModelState::Of(model_) && !pools_.empty() && last_found_ &&
+        std::ranges::equal(inputs, *last_found_, is_like) &&
+        ExecutableState::Of(pools_.front()->executable()).CheckFixedInputs(inputs).ok();
+    return fits ? pools_.front() : nullptr;
   }
 
   const Model model_;
@@ -185,6 +223,8 @@ class Session::Cache {
   std::mutex compile_mutex_;
   std::mutex pools_mutex_;
   std::list<std::shared_ptr<RunnerPool>> pools_;  // The most recently used first.
+  // The types of inputs that the first of them has accepted.
+  std::optional<std::vector<std::pair<DType, Ints>>> last_found_;
   std::atomic<int> compilations_ = 0;
 };
 
@@ -221,11 +261,8 @@ absl::Status Session::Prepare() const {
 absl::StatusOr<std::vector<Tensor>> Session::Run(absl::Span<const Tensor> inputs) const {
   return NoThrow([&]() -> absl::StatusOr<std::vector<Tensor>> {
     std::vector<Tensor> outputs;
-    RETURN_IF_ERROR(state_->Lend(inputs, [&](Runner& runner) -> absl::Status {
-      ASSIGN_OR_RETURN(const auto views, runner.Run(inputs));
-      ASSIGN_OR_RETURN(outputs, CopyTensors(views));
-      return absl::OkStatus();
-    }));
+    RETURN_IF_ERROR(
+        state_->Lend(inputs, [&](Runner& runner) { return RunAndKeep(runner, inputs, outputs); }));
     return outputs;
   });
 }

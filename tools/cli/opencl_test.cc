@@ -7,6 +7,7 @@
 #include "ir/io/atomic_file.h"
 #include "ir/io/scratch_folder.h"
 #include "nlohmann/json.hpp"
+#include "thimble/dump.h"
 #include "thimble/npy.h"
 #include "tools/testing/onnx_text.h"
 #include "tools/testing/subprocess.h"
@@ -80,6 +81,30 @@ TEST_F(OpenClCli, TrainsAsTheCpuDoesAndTakesOverItsCheckpoint) {
   EXPECT_NEAR(last_loss("--steps 3 --checkpoint kept --resume --device opencl"),
               last_loss("--steps 3"), 1e-5);
   EXPECT_NEAR(last_loss("--steps 5 --checkpoint kept --resume"), last_loss("--steps 5"), 1e-5);
+}
+
+TEST_F(OpenClCli, DumpsWhatTheCpuDumps) {
+  ASSERT_TRUE(WriteFile(folder_ / "net.onnx", OnnxModelBytes(R"(
+      g (float[1, 2, 1, 2] x) => (float[1, 3, 1, 1] y)
+      <float[3, 2, 1, 1] w = {1, -2, 0.5, 0.25, -1, 3}> { c = Conv(x, w) y = GlobalMaxPool(c) })"))
+                  .ok());
+  ASSERT_TRUE(WriteNpy(folder_ / "x.npy", Tensor::Of<float>({1, 2, 1, 2}, {1, 2, 3, 4})).ok());
+  for (const std::string device : {"cpu", "opencl"}) {
+    const json config = {{"common_dump_settings", {{"path", device}, {"saved_data", "full"}}},
+                         {"async_dump_settings", {{"enable", true}}}};
+    ASSERT_TRUE(WriteFile(folder_ / "dump.json", config.dump()).ok());
+    const Outcome outcome =
+        Call("thimble run net.onnx --input x=x.npy --dump dump.json --device " + device);
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    const DumpReader reader = DumpReader::Open(folder_ / device).value();
+    EXPECT_EQ(reader.info().target, device);
+    EXPECT_EQ(reader.Read(1, "w").value(),
+              Tensor::Of<float>({3, 2, 1, 1}, {1, -2, .5, .25, -1, 3}));
+    EXPECT_EQ(reader.Read(1, "c").value(),
+              Tensor::Of<float>({1, 3, 1, 2}, {-5, -6, 1.25, 2, 8, 10}));
+    const DumpedTensor& y = reader.iterations()[0].kernels.back().tensors.back();
+    EXPECT_EQ(y.statistics.value_or(TensorStatistics()).mean, 7.0 / 3);
+  }
 }
 
 TEST_F(OpenClCli, WithNoDriverSaysWhatToInstallAndRunsOnTheCpu) {

@@ -7,6 +7,7 @@
 #include "ir/io/atomic_file.h"
 #include "ir/io/spill_file.h"
 #include "ir/status.h"
+#include "thimble/dump.h"
 #include "thimble/npy.h"
 #include "thimble/remote.h"
 #include "tools/cli/process.h"
@@ -163,6 +164,10 @@ absl::StatusOr<MemoryBudget> BudgetOf(const RunRequest& request) {
   return budget;
 }
 
+absl::StatusOr<std::shared_ptr<Dumper>> OpenDumper(const std::optional<std::string>& config) {
+  return config ? Dumper::Open(*config) : Dumper::FromEnvironment();
+}
+
 absl::Status CheckSpillDir(const std::optional<std::string>& folder) {
   if (!folder) return absl::OkStatus();
   RETURN_IF_ERROR(SpillFile::Create(*folder, 0).status());
@@ -197,11 +202,13 @@ absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
     RETURN_IF_ERROR(AtomicFile::Create(*request.output).status());
   }
   RETURN_IF_ERROR(CheckSpillDir(request.spill_dir));
+  ASSIGN_OR_RETURN(const auto dump, OpenDumper(request.dump));
   ASSIGN_OR_RETURN(FirstInputs first, ReadFirstInputs(request, ports));
   auto& [inputs, max_dims, dataset] = first;
   ASSIGN_OR_RETURN(const Executable executable, make(inputs, max_dims));
-  ASSIGN_OR_RETURN(Runner runner, WithContext(Runner::Create(executable, {device, request.threads}),
-                                              request.model));
+  ASSIGN_OR_RETURN(
+      Runner runner,
+      WithContext(Runner::Create(executable, {device, request.threads, dump}), request.model));
 
   RunReport report = {
       .device = request.device, .load_ms = ProcessMilliseconds(), .repeats = request.repeat};
@@ -213,6 +220,7 @@ absl::StatusOr<RunReport> RunOn(const std::shared_ptr<const Device>& device,
   } else {
     ASSIGN_OR_RETURN(report.outputs, WithContext(timed.Run(inputs), request.model));
   }
+  RETURN_IF_ERROR(dump->Flush());
   if (request.output) {
     RETURN_IF_ERROR(WriteNpz(*request.output, {report.outputs.begin(), report.outputs.end()}));
     report.outputs_saved = true;

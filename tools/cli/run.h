@@ -32,6 +32,7 @@ struct RunRequest {
   double warmup = 0;
   std::optional<double> time_limit;
   bool profile = false;
+  std::optional<std::string> dump;  // The configuration's file.
 };
 
 struct RunReport {
@@ -58,6 +59,9 @@ struct RunReport {
 
 // What the whole process of that run holds. Without --memory-budget, its bytes are 0.
 absl::StatusOr<MemoryBudget> BudgetOf(const RunRequest& request);
+
+// For --dump, or else for THIMBLE_DUMP_CONFIG.
+absl::StatusOr<std::shared_ptr<Dumper>> OpenDumper(const std::optional<std::string>& config);
 
 // Refuses a --spill-dir that is of no use, and warns of one in memory.
 absl::Status CheckSpillDir(const std::optional<std::string>& folder);

@@ -34,6 +34,7 @@ struct TrainRequest {
   bool profile = false;
   std::optional<int64_t> memory_budget;
   std::optional<std::string> spill_dir;
+  std::optional<std::string> dump;  // The configuration's file.
   // Trains nothing, and shows the memory plan.
   bool plan = false;
   std::optional<std::string> html;

@@ -197,6 +197,7 @@ void DescribeTrain(CLI::App& command, TrainRequest& train) {
             "Threads to use (default: the cores that this process may use)");
   AddBudget(command, train.memory_budget);
   AddSpillDir(command, train.spill_dir);
+  AddDump(command, train.dump);
   CLI::Option* plan = command
                           .add_flag("--plan", train.plan,
                                     "Train nothing, and show the memory that this run would use")

@@ -13,6 +13,7 @@
 #include "ir/io/file.h"
 #include "ir/io/scratch_folder.h"
 #include "nlohmann/json.hpp"
+#include "thimble/dump.h"
 #include "thimble/npy.h"
 #include "tools/api/train/testing.h"
 #include "tools/testing/subprocess.h"
@@ -116,6 +117,32 @@ TEST_F(Mpi, OneInterruptedRankStopsAll) {
   const Outcome outcome = Signal(SIGINT);
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("interrupted after step"));
+}
+
+TEST_F(Mpi, TheNamedRanksDump) {
+  for (const auto& [path, ranks] : {std::pair("both", Ints{0, 1}), std::pair("second", Ints{1})}) {
+    const json config = {{"common_dump_settings", {{"path", path}, {"support_device", ranks}}},
+                         {"e2e_dump_settings", {{"enable", true}}}};
+    ASSERT_TRUE(WriteFile(folder_ / "dump.json", config.dump()).ok());
+    Json(2, kTrain, "--steps 2 --dump dump.json");
+  }
+  EXPECT_THAT(
+      DumpReader::OpenAll(folder_ / "second").value(),
+      testing::ElementsAre(testing::Property(&DumpReader::folder, testing::EndsWith("device_1"))));
+  // The ranks have their own examples, and the same sums and weights.
+  const std::vector<DumpReader> both = DumpReader::OpenAll(folder_ / "both").value();
+  ASSERT_EQ(both.size(), 2);
+  EXPECT_NE(both[0].Read(1, "x").value(), both[1].Read(1, "x").value());
+  EXPECT_EQ(both[0].Read(2, "w").value(), both[1].Read(2, "w").value());
+  const auto sums = [](const DumpReader& reader) {
+    std::vector<Tensor> found;
+    for (const DumpedKernel& kernel : reader.iterations()[0].kernels) {
+      if (kernel.kernel == "wait") found.push_back(reader.Read(kernel.tensors[0]).value());
+    }
+    return found;
+  };
+  EXPECT_FALSE(sums(both[0]).empty());
+  EXPECT_EQ(sums(both[0]), sums(both[1]));
 }
 
 TEST_F(Mpi, BadDataIsReportedOnce) {

@@ -75,6 +75,8 @@ struct TrainerOptions {
   // share of the examples. Only that of rank 0 reads and writes files. An error that is not met in
   // the middle of a step reaches all of them, the other ranks as an Aborted error.
   std::shared_ptr<Communicator> communicator;
+  // As in RunnerOptions. Each update is an iteration, and evaluations are not dumped.
+  std::shared_ptr<Dumper> dump;
 };
 
 struct StepOptions {
@@ -124,6 +126,7 @@ class Trainer {
   void SetProfiling(bool on);
   std::vector<StepProfile> Profile() const;
   std::vector<HostStep> host_steps() const;
+  absl::Status FlushDump();
 
  private:
   friend class TrainerState;
@@ -132,8 +135,10 @@ class Trainer {
   std::unique_ptr<TrainerState> state_;
 };
 
-// Opens a .npz file or an exported dataset, and holds none of its arrays in memory.
-absl::StatusOr<Examples> OpenExamples(const std::string& path);
+// Opens a .npz file or an exported dataset, and holds none of its arrays in memory. One that is
+// compressed or in Fortran order is unpacked into an unnamed file in `spill_dir`, whose default is
+// that of LoadOptions.
+absl::StatusOr<Examples> OpenExamples(const std::string& path, const std::string& spill_dir = "");
 
 struct DataOptions {
   // The array of labels. Each input takes the array of its own name.

@@ -90,6 +90,10 @@ int64_t Trainer::planned_bytes() const {
   return bytes;
 }
 
+absl::Status Trainer::FlushDump() {
+  return NoThrow([&] { return state_->group.Agree(state_->runner.FlushDump()); });
+}
+
 void Trainer::SetProfiling(bool on) { state_->runner.SetProfiling(on); }
 std::vector<StepProfile> Trainer::Profile() const { return state_->runner.Profile(); }
 std::vector<HostStep> Trainer::host_steps() const { return state_->runner.host_steps(); }

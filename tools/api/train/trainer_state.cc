@@ -13,6 +13,7 @@
 #include "ir/status.h"
 #include "ir/training.h"
 #include "tools/api/budget/overhead.h"
+#include "tools/api/dump_graphs.h"
 #include "tools/api/runner_state.h"
 #include "tools/api/train/order.h"
 
@@ -55,7 +56,9 @@ absl::StatusOr<Trainer> TrainerState::Create(const TrainingExecutable& executabl
     ASSIGN_OR_RETURN(const auto device,
                      DeviceOrCpu(options.device ? options.device : compiled.step.device()));
     const auto joined = group.size() > 1 ? WithCollectives(device, options.communicator) : device;
-    ASSIGN_OR_RETURN(Runner runner, Runner::Create(compiled.step, {joined, options.threads}));
+    const auto rank = group.size() > 1 ? std::optional<int64_t>(group.rank()) : std::nullopt;
+    ASSIGN_OR_RETURN(const auto dump, DumpAsOneGraph(options.dump, *device, rank));
+    ASSIGN_OR_RETURN(Runner runner, Runner::Create(compiled.step, {joined, options.threads, dump}));
     std::unique_ptr<TrainerState> trainer(new TrainerState(executable, group, std::move(runner)));
     trainer->device_ = device;
     trainer->seed = options.seed;
@@ -186,6 +189,7 @@ absl::StatusOr<std::optional<double>> TrainerState::Run(const ReadyBatch& batch,
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, Gather(step, batch, std::move(own)));
 
   ReleaseEvaluation();
+  if (const auto& recorder = RunnerState::Of(runner).recorder) recorder->SetIteration(steps + 1);
   is_lost = true;
   ASSIGN_OR_RETURN(const auto outputs,
                    WithContext(runner.Run(inputs), absl::StrCat("step ", steps + 1)));
@@ -217,7 +221,8 @@ absl::Status TrainerState::PrepareEvaluation() {
                        " more than the step's working memory; raise the memory budget"));
     }
   }
-  ASSIGN_OR_RETURN(evaluator_, Runner::Create(*evaluation_, {device_, runner.threads()}));
+  ASSIGN_OR_RETURN(evaluator_,
+                   Runner::Create(*evaluation_, {device_, runner.threads(), Dumper::Off()}));
   return absl::OkStatus();
 }
 
