@@ -6,7 +6,6 @@ cc_library(
     name = "fit",
     srcs = [
         "evict.cc",
-        "evict.h",
         "fit.cc",
         "forecast.cc",
         "load.cc",
@@ -17,6 +16,7 @@ cc_library(
         "transfers.h",
     ],
     hdrs = [
+        "evict.h",
         "fit.h",
         "forecast.h",
         "load.h",
@@ -25,6 +25,7 @@ cc_library(
     visibility = ["//tools:__subpackages__"],
     deps = [
         "//ir:footprint",
+        "//ir:largest",
         "//ir:plan",
         "//ir:status",
         "//ir/placement",
@@ -55,6 +56,7 @@ cc_test(
         ":fit",
         ":replay",
         "//ir:random",
+        "//ir:status",
         "//passes/lower",
         "//third_party:abseil",
         "//third_party:googletest_main",

@@ -28,7 +28,7 @@ std::vector<Gap> FindGaps(const Timeline& timeline) {
   std::vector<Gap> gaps;
   const int end = timeline.step_count();
   for (int i = 0; i < std::ssize(timeline.objects); ++i) {
-    const auto& [kind, bytes, must_leave, uses] = timeline.objects[i];
+    const auto& [kind, bytes, must_leave, uses, buffer] = timeline.objects[i];
     if (bytes == 0 || kind == Object::Kind::kOutput) continue;
     if (kind == Object::Kind::kTable || (kind == Object::Kind::kPersistent && uses.empty())) {
       gaps.push_back({i, -1, {{{0, end}}}});
@@ -213,9 +213,10 @@ Residency EvictAll(const Timeline& timeline) {
   return ResidencyOf(timeline, gaps);
 }
 
-Residency Evict(const Timeline& timeline, const Machine& machine, int64_t capacity,
-                int64_t reserve) {
-  const Ints least = EvictAll(timeline).load;
+Residency KeepAll(const Timeline& timeline) { return ResidencyOf(timeline, {}); }
+
+Residency Evict(const Timeline& timeline, const Ints& least, const Machine& machine,
+                int64_t capacity, int64_t reserve) {
   Ints excess = timeline.FullLoad();
   for (size_t i = 0; i < excess.size(); ++i) {
     excess[i] -= capacity - std::clamp<int64_t>((capacity - least[i]) / 2, 0, reserve);

@@ -28,9 +28,12 @@ struct Residency {
 // Everything leaves whenever it can, which gives the least load at every step.
 Residency EvictAll(const Timeline& timeline);
 
+Residency KeepAll(const Timeline& timeline);
+
 // Keeps the load within `capacity` wherever it can be, with few transfers. Where there is room to
-// choose, it leaves `reserve` bytes of that free for transfers that are under way.
-Residency Evict(const Timeline& timeline, const Machine& machine, int64_t capacity,
-                int64_t reserve);
+// choose, it leaves `reserve` bytes of that free for transfers that are under way. `least` is the
+// load of EvictAll.
+Residency Evict(const Timeline& timeline, const Ints& least, const Machine& machine,
+                int64_t capacity, int64_t reserve);
 
 }  // namespace thimble

@@ -1,4 +1,4 @@
-// Fits a plan into a number of bytes by streaming, swapping and recomputing.
+// Fits a plan into a number of bytes by streaming, swapping, recomputing and leaner methods.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "ir/plan.h"
+#include "passes/memory/evict.h"
 #include "passes/memory/forecast.h"
 #include "passes/memory/timeline.h"
 
@@ -18,12 +19,48 @@ struct Minimum {
   std::vector<Origin> set_by;  // Those of the step that needs the most.
 };
 
-// The least that FitPlan accepts. The error names a symbol that has no bound.
-absl::StatusOr<Minimum> MinimumOf(const SizedPlan& sized);
+// All that is decided of a plan within a budget.
+struct Arrangement {
+  Timeline timeline;
+  Residency residency;
+  std::vector<Slot> slots;  // For each object, each stay and each step's scratch.
+  int64_t bytes = 0;
+  double seconds = 0;  // As forecast.
+};
 
-// The plan that fits `bytes` and that `machine` forecasts to be fastest, of those that it tries. It
-// gives the same bits as `sized`, and has a budget, whose `bytes` and `threads` the caller sets.
-// Below the minimum, the error is ResourceExhausted. Deterministic.
-absl::StatusOr<Plan> FitPlan(const SizedPlan& sized, int64_t bytes, const Machine& machine);
+// Deterministic.
+class Fitter {
+ public:
+  // The error names a symbol that has no bound.
+  static absl::StatusOr<Fitter> Create(SizedPlan sized, const Machine& machine);
+
+  const Plan& plan() const { return sized_.plan; }
+  // The least that Arrange accepts.
+  const Minimum& minimum() const { return minimum_; }
+  // What the largest step needs for its fastest method.
+  int64_t fast_step_bytes() const { return fast_step_bytes_; }
+  // The most bytes that have to lie in one block.
+  int64_t largest_slot_bytes() const;
+  // The forecast with no budget.
+  double free_seconds() const { return timeline_.starts.back(); }
+
+  // The one that fits `bytes` and is forecast to be fastest, of those that it tries. Below the
+  // minimum, the error is ResourceExhausted.
+  absl::StatusOr<Arrangement> Arrange(int64_t bytes) const;
+  // Unless a step has a leaner method, it gives the same bits as plan(). It has a budget, whose
+  // `bytes` and `threads` the caller sets.
+  Plan Write(const Arrangement& arrangement) const;
+
+ private:
+  Fitter(SizedPlan sized, const Machine& machine);
+
+  SizedPlan sized_;
+  Machine machine_;
+  Timeline timeline_;
+  int64_t fast_step_bytes_;
+  int64_t floor_;  // What the largest step needs for its leanest method.
+  Arrangement leanest_;
+  Minimum minimum_;
+};
 
 }  // namespace thimble

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <ranges>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "absl/log/check.h"
 #include "gmock/gmock.h"
 #include "ir/random.h"
+#include "ir/status.h"
 #include "passes/lower/buffers.h"
 #include "passes/lower/views.h"
 #include "passes/lower/waits.h"
@@ -31,10 +33,9 @@ class Sketch {
   int Add(Kind kind, const Dim& bytes) {
     Plan& plan = sized_.plan;
     const TensorInfo port = {"", {DType::kU8, {bytes}}};
-    const auto index = std::ranges::count(plan.buffers, kind, &Buffer::kind);
     if (kind == Kind::kInput) plan.signature.inputs.push_back(port);
     if (kind == Kind::kWeight) plan.weights.push_back({kNoValue, {}, 0, bytes.value()});
-    plan.buffers.push_back({kind, static_cast<int>(index), bytes});
+    plan.buffers.push_back({kind, counts_[kind]++, bytes});
     return static_cast<int>(plan.buffers.size()) - 1;
   }
 
@@ -45,7 +46,7 @@ class Sketch {
   }
 
   int Write(int result, const std::vector<int>& operands, int64_t flops = kDear,
-            std::string_view kernel = "work", int64_t scratch = 0) {
+            std::string_view kernel = "work", Ints scratch = {0}) {
     Step step = {.kernel = std::string(kernel),
                  .attributes = {{"axis", int64_t{0}}},
                  .outputs = {Whole(result)},
@@ -53,7 +54,7 @@ class Sketch {
                  .flops = flops};
     for (const int operand : operands) step.inputs.push_back(Whole(operand));
     sized_.plan.steps.push_back(std::move(step));
-    sized_.scratch.push_back(scratch);
+    sized_.scratch.push_back(std::move(scratch));
     return result;
   }
 
@@ -63,7 +64,7 @@ class Sketch {
 
   SizedPlan Finish() {
     AddWaits(sized_.plan);
-    sized_.scratch.resize(sized_.plan.steps.size());
+    sized_.scratch.resize(sized_.plan.steps.size(), {0});
     SetLifetimes(sized_.plan);
     return sized_;
   }
@@ -74,7 +75,19 @@ class Sketch {
   }
 
   SizedPlan sized_;
+  std::map<Kind, int> counts_;
 };
+
+absl::StatusOr<Minimum> MinimumOf(const SizedPlan& sized) {
+  ASSIGN_OR_RETURN(const Fitter fitter, Fitter::Create(sized, {}));
+  return fitter.minimum();
+}
+
+absl::StatusOr<Plan> FitPlan(const SizedPlan& sized, int64_t bytes, const Machine& machine) {
+  ASSIGN_OR_RETURN(const Fitter fitter, Fitter::Create(sized, machine));
+  ASSIGN_OR_RETURN(const Arrangement arrangement, fitter.Arrange(bytes));
+  return fitter.Write(arrangement);
+}
 
 Plan Fit(const SizedPlan& sized, int64_t bytes, const Machine& machine = {}) {
   absl::StatusOr<Plan> plan = FitPlan(sized, bytes, machine);
@@ -167,11 +180,53 @@ TEST(FitPlan, SwapsState) {
   EXPECT_LE(FootprintOf(Fit(sketch.Finish(), 4 * kMiB)).state, 3 * kMiB);
 }
 
+// The scratch that each step of the sketch has.
+Ints ScratchOf(const Plan& plan) {
+  Ints bytes;
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    if (plan.steps[i].kernel == "work")
+      bytes.push_back(plan.budget->slots[plan.buffers.size() + i].bytes);
+  }
+  return bytes;
+}
+
+TEST(FitPlan, TakesALeanerMethodOnlyWhereTheFasterHasNoRoom) {
+  Sketch sketch;
+  const Ints methods = {8 * kMiB, 4 * kMiB, kMiB};
+  const int small = sketch.Write(sketch.Add(Kind::kTemporary, kMiB), {}, kDear, "work", methods);
+  sketch.Write(sketch.Add(Kind::kOutput, 4 * kMiB), {small}, kDear, "work", methods);
+  const SizedPlan sized = sketch.Finish();
+  EXPECT_EQ(MinimumOf(sized)->bytes, 6 * kMiB);
+  EXPECT_EQ(ScratchOf(Fit(sized, 13 * kMiB)), Ints({8 * kMiB, 8 * kMiB}));
+  EXPECT_EQ(ScratchOf(Fit(sized, 10 * kMiB)), Ints({8 * kMiB, 4 * kMiB}));
+  EXPECT_EQ(ScratchOf(Fit(sized, 6 * kMiB)), Ints({4 * kMiB, kMiB}));
+}
+
+TEST(FitPlan, LeavesNoSlotAcrossTwoBlocks) {
+  SizedPlan sized = Training(16, kDear);
+  sized.block_bytes = 5 * kMiB / 2;
+  const Plan plan = Fit(sized, 24 * kMiB);
+  EXPECT_GT(plan.budget->arena_bytes, 4 * sized.block_bytes);
+  for (const Slot& slot : plan.budget->slots) {
+    EXPECT_LE(slot.offset % sized.block_bytes + slot.bytes, sized.block_bytes);
+  }
+}
+
+TEST(MinimumOf, HoldsABufferThatIsLargestBelowTheBounds) {
+  Sketch sketch;
+  const Dim n = Dim::Symbol("n");
+  sketch.Write(sketch.Add(Kind::kOutput, n * (2048 - n)), {sketch.Add(Kind::kInput, n)});
+  SizedPlan sized = sketch.Finish();
+  sized.plan.bounds["n"] = 2000;
+  EXPECT_THAT(MinimumOf(sized)->bytes,
+              ::testing::AllOf(::testing::Ge(kMiB), ::testing::Le(kMiB + kMiB / 64)));
+}
+
 TEST(MinimumOf, IsWhatTheLargestStepNeeds) {
   Sketch sketch;
   const int x = sketch.Make(kMiB, {sketch.Add(Kind::kWeight, kMiB)});
   const int y = sketch.Add(Kind::kTemporary, 2 * kMiB);
-  sketch.Write(y, {x, sketch.Add(Kind::kWeight, 3 * kMiB)}, kDear, "work", /*scratch=*/kMiB);
+  sketch.Write(y, {x, sketch.Add(Kind::kWeight, 3 * kMiB)}, kDear, "work", /*scratch=*/{kMiB});
   sketch.Write(sketch.Add(Kind::kOutput, kMiB), {y});
   const SizedPlan sized = sketch.Finish();
   EXPECT_EQ(MinimumOf(sized)->bytes, 7 * kMiB);
@@ -240,7 +295,8 @@ SizedPlan RandomPlan(Random& random, int steps) {
       sketch.Write(pick(writable), operands, flops);
     } else {
       const int result = sketch.Add(random.OneIn(20) ? Kind::kOutput : Kind::kTemporary, size());
-      const int64_t scratch = random.OneIn(2) ? 0 : size();
+      Ints scratch = {random.OneIn(2) ? 0 : size()};
+      if (random.OneIn(4)) scratch.push_back(scratch[0] / 8);
       if (kind == 7) {
         sketch.Write(result, {sketch.Add(Kind::kWeight, size()), operands[0]}, 0, "gather");
       } else {

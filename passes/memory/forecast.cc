@@ -18,13 +18,22 @@ int64_t TouchedBytes(const Plan& plan, const View& view) {
 
 }  // namespace
 
+double RunClock::Transfer(int64_t bytes, bool is_store) {
+  const double seconds = is_store ? machine_->WriteSeconds(bytes) : machine_->ReadSeconds(bytes);
+  channel_free_ = std::max(channel_free_, now_) + seconds;
+  now_ += seconds * machine_->stolen_share;
+  return channel_free_;
+}
+
+double GatherRowsSeconds(const Plan& plan, const Step& step, const Machine& machine) {
+  return static_cast<double>(CountOf(plan, step.inputs[1])) * machine.transfer_latency +
+         machine.ReadSeconds(TouchedBytes(plan, step.outputs[0]));
+}
+
 double StepSeconds(const Plan& plan, const Step& step, const Machine& machine) {
-  if (step.kernel == kTransferKernel || step.kernel == kWaitKernel) return 0;
+  if (step.is_transfer_or_wait()) return 0;
+  if (step.kernel == kGatherRowsKernel) return GatherRowsSeconds(plan, step, machine);
   const int64_t result = TouchedBytes(plan, step.outputs[0]);
-  if (step.kernel == kGatherRowsKernel) {
-    return static_cast<double>(CountOf(plan, step.inputs[1])) * machine.transfer_latency +
-           machine.ReadSeconds(result);
-  }
   int64_t bytes = result;
   for (const View& view : step.inputs) bytes += TouchedBytes(plan, view);
   if (step.kernel == Name(Op::kGather)) bytes = 2 * result;
@@ -36,27 +45,24 @@ double StepSeconds(const Plan& plan, const Step& step, const Machine& machine) {
 Forecast ForecastRun(const Plan& plan, const Machine& machine) {
   Forecast forecast;
   std::vector<double> arrivals(plan.buffers.size());
-  double now = 0;
-  double channel_free = 0;
+  RunClock clock(machine);
   for (const Step& step : plan.steps) {
-    forecast.starts.push_back(now);
+    forecast.starts.push_back(clock.now());
     const int written = step.outputs[0].buffer;
     if (step.kernel == kTransferKernel) {
       const int64_t bytes = TouchedBytes(plan, step.outputs[0]);
       const bool is_store = plan.buffers[written].is_slow;
-      const double seconds = is_store ? machine.WriteSeconds(bytes) : machine.ReadSeconds(bytes);
       (is_store ? forecast.bytes_written : forecast.bytes_read) += bytes;
-      arrivals[written] = channel_free = std::max(channel_free, now) + seconds;
-      now += seconds * machine.stolen_share;
+      arrivals[written] = clock.Transfer(bytes, is_store);
     } else if (step.kernel == kWaitKernel) {
-      now = std::max(now, arrivals[written]);
+      clock.WaitUntil(arrivals[written]);
     } else {
       if (step.kernel == kGatherRowsKernel)
         forecast.bytes_read += TouchedBytes(plan, step.outputs[0]);
-      now += StepSeconds(plan, step, machine);
+      clock.Compute(StepSeconds(plan, step, machine));
     }
   }
-  forecast.starts.push_back(now);
+  forecast.starts.push_back(clock.now());
   return forecast;
 }
 

@@ -1,6 +1,7 @@
 // The cost model: how long a plan's steps and transfers take.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -29,10 +30,29 @@ struct Machine {
   }
 };
 
+// The time in a run whose transfers go on beside its steps, one at a time.
+class RunClock {
+ public:
+  explicit RunClock(const Machine& machine) : machine_(&machine) {}
+
+  double now() const { return now_; }
+  void Compute(double seconds) { now_ += seconds; }
+  // Gives the time at which it ends.
+  double Transfer(int64_t bytes, bool is_store);
+  void WaitUntil(double time) { now_ = std::max(now_, time); }
+
+ private:
+  const Machine* machine_;
+  double now_ = 0;
+  double channel_free_ = 0;
+};
+
 // These take every symbol at its bound, so each must have one.
 
 // The time for which `step` holds up the next one, leaving transfers aside.
 double StepSeconds(const Plan& plan, const Step& step, const Machine& machine);
+// The same for a gather, if it reads its rows from the slower tier.
+double GatherRowsSeconds(const Plan& plan, const Step& step, const Machine& machine);
 
 struct Forecast {
   std::vector<double> starts;  // Of each step, and then the end of the run.

@@ -6,8 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "passes/lower/buffers.h"
-
 namespace thimble {
 namespace {
 
@@ -20,8 +18,8 @@ struct Candidate {
 };
 
 // Whether step `then` would find in `object` what step `first` did, at no cost in memory.
-bool IsStillThere(const Buffer& buffer, const Object& object, int first, int then) {
-  if (buffer.kind == Buffer::Kind::kTemporary && object.uses.back().step < then) return false;
+bool IsStillThere(const Object& object, int first, int then) {
+  if (object.kind == Object::Kind::kTemporary && object.uses.back().step < then) return false;
   auto use = std::ranges::upper_bound(object.uses, first, {}, &Use::step);
   for (; use != object.uses.end() && use->step < then; ++use) {
     if (use->writes) return false;
@@ -29,7 +27,7 @@ bool IsStillThere(const Buffer& buffer, const Object& object, int first, int the
   return true;
 }
 
-std::optional<Candidate> CandidateFor(const Plan& plan, const Timeline& timeline, int index) {
+std::optional<Candidate> CandidateFor(const Timeline& timeline, int index) {
   const Object& object = timeline.objects[index];
   if (object.kind != Object::Kind::kTemporary || object.bytes == 0) return std::nullopt;
   Candidate candidate = {index};
@@ -45,28 +43,26 @@ std::optional<Candidate> CandidateFor(const Plan& plan, const Timeline& timeline
     if (use.ends_flight) return std::nullopt;
     candidate.writers.push_back(use.step);
     candidate.seconds += timeline.Seconds({use.step, use.step + 1});
-    for (const View& view : plan.steps[use.step].inputs) {
-      if (view.buffer == index) continue;
-      if (!IsStillThere(plan.buffers[view.buffer], timeline.objects[view.buffer], use.step,
-                        candidate.gap.end)) {
-        return std::nullopt;
-      }
-      candidate.sources.push_back(view.buffer);
+    const Work& writer = timeline.work[use.step];
+    for (const int source : absl::MakeConstSpan(writer.objects).first(writer.inputs)) {
+      if (source == index) continue;
+      if (!IsStillThere(timeline.objects[source], use.step, candidate.gap.end)) return std::nullopt;
+      candidate.sources.push_back(source);
     }
   }
   return candidate;
 }
 
 // By the step that each comes before.
-std::multimap<int, Candidate> Choose(const Plan& plan, const Timeline& timeline,
-                                     const Machine& machine, int64_t capacity, double worth) {
-  Load load(timeline.scratch);
+std::multimap<int, Candidate> ChooseRepeats(const Timeline& timeline, const Machine& machine,
+                                            int64_t capacity, double worth) {
+  Load load(timeline.Scratch());
   std::vector<Candidate> candidates;
   for (int i = 0; i < std::ssize(timeline.objects); ++i) {
     const Object& object = timeline.objects[i];
     if (object.kind != Object::Kind::kTemporary && object.kind != Object::Kind::kOutput) continue;
     load.Add(timeline.Lifetime(object), object.bytes);
-    std::optional<Candidate> candidate = CandidateFor(plan, timeline, i);
+    std::optional<Candidate> candidate = CandidateFor(timeline, i);
     const double swap = machine.WriteSeconds(object.bytes) + machine.ReadSeconds(object.bytes);
     if (candidate && candidate->seconds < worth * swap) candidates.push_back(*std::move(candidate));
   }
@@ -93,31 +89,28 @@ std::multimap<int, Candidate> Choose(const Plan& plan, const Timeline& timeline,
 
 }  // namespace
 
-std::optional<SizedPlan> Recompute(const SizedPlan& source, const Timeline& timeline,
-                                   const Machine& machine, int64_t capacity, double worth) {
-  const auto chosen = Choose(source.plan, timeline, machine, capacity, worth);
+std::optional<Timeline> Recompute(const Timeline& timeline, const Machine& machine,
+                                  int64_t capacity, double worth) {
+  const auto chosen = ChooseRepeats(timeline, machine, capacity, worth);
   if (chosen.empty()) return std::nullopt;
-  SizedPlan result = {source.plan, {}};
-  Plan& plan = result.plan;
-  plan.steps.clear();
-  std::vector<int> renamed(plan.buffers.size());
+  Timeline result = timeline;
+  result.work.clear();
+  std::vector<int> renamed(timeline.objects.size());
   std::iota(renamed.begin(), renamed.end(), 0);
   const auto append = [&](int index) {
-    Step& step = plan.steps.emplace_back(source.plan.steps[index]);
-    for (auto* views : {&step.inputs, &step.outputs}) {
-      for (View& view : *views) view.buffer = renamed[view.buffer];
+    for (int& object : result.work.emplace_back(timeline.work[index]).objects) {
+      object = renamed[object];
     }
-    result.scratch.push_back(source.scratch[index]);
   };
   for (int i = 0; i < timeline.step_count(); ++i) {
     for (auto [at, end] = chosen.equal_range(i); at != end; ++at) {
-      renamed[at->second.object] = static_cast<int>(plan.buffers.size());
-      plan.buffers.push_back(source.plan.buffers[at->second.object]);
+      renamed[at->second.object] = static_cast<int>(result.objects.size());
+      result.objects.push_back(timeline.objects[at->second.object]);
       for (const int writer : at->second.writers) append(writer);
     }
     append(i);
   }
-  SetLifetimes(plan);
+  result.Update();
   return result;
 }
 

@@ -12,7 +12,7 @@ namespace thimble {
 // that wrote it, cheapest first. That is done only where it takes less than `worth` times as long
 // as a swap, and where those steps' operands are still there and unchanged: so it gives the same
 // bits, and never repeats a write to state. Nothing if there is no such value.
-std::optional<SizedPlan> Recompute(const SizedPlan& source, const Timeline& timeline,
-                                   const Machine& machine, int64_t capacity, double worth);
+std::optional<Timeline> Recompute(const Timeline& timeline, const Machine& machine,
+                                  int64_t capacity, double worth);
 
 }  // namespace thimble

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "ir/largest.h"
 #include "passes/lower/views.h"
 
 namespace thimble {
@@ -44,29 +45,53 @@ void AddUse(Object& object, Use use) {
 
 }  // namespace
 
-Timeline::Timeline(const SizedPlan& sized, const Machine& machine) : starts{0} {
+Timeline::Timeline(const SizedPlan& sized, const Machine& machine) {
   const Plan& plan = sized.plan;
   std::set<int> state_inputs;
   for (const StateLink& link : plan.signature.state) state_inputs.insert(link.input);
+  LargestSizes largest(plan.bounds);
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
-    const Object::Kind kind = KindOf(plan.buffers[i], state_inputs);
-    objects.push_back(
-        {kind, kind == Object::Kind::kFree ? 0 : RoundUp(BufferBytes(plan, i), kSlotAlignment)});
-    objects.back().must_leave = kind == Object::Kind::kPersistent && plan.buffers[i].is_slow;
+    const Buffer& buffer = plan.buffers[i];
+    const Object::Kind kind = KindOf(buffer, state_inputs);
+    const int64_t bytes = kind == Object::Kind::kFree ? 0 : largest.Of(buffer.bytes);
+    objects.push_back({.kind = kind,
+                       .bytes = RoundUp(bytes, sized.alignment),
+                       .must_leave = kind == Object::Kind::kPersistent && buffer.is_slow,
+                       .buffer = i});
   }
   for (int i = 0; i < std::ssize(plan.steps); ++i) {
     const Step& step = plan.steps[i];
-    const bool is_wait = step.kernel == kWaitKernel;
+    Work& added = work.emplace_back(Work{.step = i,
+                                         .inputs = static_cast<int>(step.inputs.size()),
+                                         .is_wait = step.kernel == kWaitKernel,
+                                         .seconds = StepSeconds(plan, step, machine),
+                                         .scratch = RoundUp(sized.scratch[i][0], sized.alignment)});
     for (size_t j = 0; j < step.inputs.size(); ++j) {
+      added.objects.push_back(step.inputs[j].buffer);
       Object& object = objects[step.inputs[j].buffer];
-      AddUse(object, {i, false, is_wait});
-      if (object.kind == Object::Kind::kTable && !ReadsFewRows(plan, step, j)) {
+      if (object.kind != Object::Kind::kTable) continue;
+      if (ReadsFewRows(plan, step, j)) {
+        added.seconds_by_rows = GatherRowsSeconds(plan, step, machine);
+      } else {
         object.kind = Object::Kind::kPersistent;
       }
     }
-    for (const View& view : step.outputs) AddUse(objects[view.buffer], {i, true, is_wait});
-    scratch.push_back(RoundUp(sized.scratch[i], kSlotAlignment));
-    starts.push_back(starts.back() + StepSeconds(plan, step, machine));
+    for (const View& view : step.outputs) added.objects.push_back(view.buffer);
+  }
+  for (Object& object : objects) {
+    object.must_leave |= object.kind == Object::Kind::kTable && object.bytes > sized.block_bytes;
+  }
+  Update();
+}
+
+void Timeline::Update() {
+  for (Object& object : objects) object.uses.clear();
+  starts = {0};
+  for (int i = 0; i < step_count(); ++i) {
+    for (int j = 0; j < std::ssize(work[i].objects); ++j) {
+      AddUse(objects[work[i].objects[j]], {i, j >= work[i].inputs, work[i].is_wait});
+    }
+    starts.push_back(starts.back() + work[i].seconds);
   }
 }
 
@@ -79,7 +104,13 @@ StepRange Timeline::Lifetime(const Object& object) const {
           object.kind == Object::Kind::kOutput ? step_count() : object.uses.back().step + 1};
 }
 
-bool Timeline::HasSlowInput() const { return std::ranges::any_of(objects, &Object::must_leave); }
+bool Timeline::HasForcedLeave() const { return std::ranges::any_of(objects, &Object::must_leave); }
+
+Ints Timeline::Scratch() const {
+  Ints bytes(work.size());
+  std::ranges::transform(work, bytes.begin(), &Work::scratch);
+  return bytes;
+}
 
 Ints Timeline::FullLoad() const {
   Ints load(step_count() + 1);
@@ -90,7 +121,7 @@ Ints Timeline::FullLoad() const {
   }
   load.pop_back();
   std::partial_sum(load.begin(), load.end(), load.begin());
-  for (size_t i = 0; i < load.size(); ++i) load[i] += scratch[i];
+  for (size_t i = 0; i < load.size(); ++i) load[i] += work[i].scratch;
   return load;
 }
 

@@ -145,6 +145,11 @@ std::vector<Event> EventsOf(const std::vector<Stay>& stays) {
   return events;
 }
 
+bool ReadsRows(const Timeline& timeline, const Residency& residency, const Work& work) {
+  const int first = work.objects[0];
+  return timeline.objects[first].kind == Object::Kind::kTable && residency.leaves[first];
+}
+
 Step StepOf(const Event& event, const Step& user, int slow, int fast, const Dim& bytes) {
   const bool is_load = event.phase == Phase::kLoad || event.phase == Phase::kLoaded;
   const bool is_start = event.phase == Phase::kLoad || event.phase == Phase::kStore;
@@ -163,48 +168,79 @@ void OverlapTransfers(const Timeline& timeline, const Machine& machine, int64_t 
   residency.load = Overlapper(timeline, machine, capacity, residency).Run();
 }
 
-SizedPlan WithTransfers(const SizedPlan& source, const Timeline& timeline,
-                        const Residency& residency) {
-  SizedPlan result = {source.plan, {}};
-  Plan& plan = result.plan;
-  std::vector<Step> steps = std::exchange(plan.steps, {});
-  const auto first_stay = static_cast<int>(plan.buffers.size());
+double ForecastSeconds(const Timeline& timeline, const Machine& machine,
+                       const Residency& residency) {
+  RunClock clock(machine);
+  std::vector<double> arrivals(residency.stays.size());
+  const std::vector<Event> events = EventsOf(residency.stays);
+  auto event = events.begin();
+  for (int i = 0;; ++i) {
+    for (; event != events.end() && event->before == i; ++event) {
+      if (event->phase == Phase::kLoaded || event->phase == Phase::kStored) {
+        clock.WaitUntil(arrivals[event->stay]);
+      } else {
+        const int64_t bytes = timeline.objects[residency.stays[event->stay].object].bytes;
+        arrivals[event->stay] = clock.Transfer(bytes, event->phase == Phase::kStore);
+      }
+    }
+    if (i == timeline.step_count()) return clock.now();
+    const Work& work = timeline.work[i];
+    clock.Compute(ReadsRows(timeline, residency, work) ? work.seconds_by_rows : work.seconds);
+  }
+}
+
+Plan WithTransfers(const Plan& source, const Timeline& timeline, const Residency& residency,
+                   const std::vector<Slot>& slots) {
+  Plan plan = {.target = source.target,
+               .signature = source.signature,
+               .bounds = source.bounds,
+               .weights = source.weights,
+               .weight_bytes = source.weight_bytes,
+               .recipes = source.recipes};
+  const auto first_stay = static_cast<int>(timeline.objects.size());
+  for (int i = 0; i < first_stay; ++i) {
+    plan.buffers.emplace_back(source.buffers[timeline.objects[i].buffer]).is_slow |=
+        residency.leaves[i];
+  }
   // For each object that leaves, the first of its stays that is not over.
-  std::vector<int> current(plan.buffers.size(), -1);
+  std::vector<int> current(first_stay, -1);
   for (int i = 0; i < std::ssize(residency.stays); ++i) {
     const int object = residency.stays[i].object;
     if (current[object] < 0) current[object] = i;
-    plan.buffers.push_back({.bytes = source.plan.buffers[object].bytes});
+    plan.buffers.push_back({.bytes = plan.buffers[object].bytes});
   }
-  for (int i = 0; i < first_stay; ++i) plan.buffers[i].is_slow |= residency.leaves[i];
+  const auto scratch = slots.begin() + std::ssize(plan.buffers);
+  Budget budget = {.slots = {slots.begin(), scratch}};
 
   const std::vector<Event> events = EventsOf(residency.stays);
+  plan.steps.reserve(events.size() + timeline.work.size());
   auto event = events.begin();
   for (int i = 0; i <= timeline.step_count(); ++i) {
     for (; event != events.end() && event->before == i; ++event) {
       const int slow = residency.stays[event->stay].object;
-      plan.steps.push_back(StepOf(*event, source.plan.steps[event->use], slow,
+      plan.steps.push_back(StepOf(*event, source.steps[timeline.work[event->use].step], slow,
                                   first_stay + event->stay, plan.buffers[slow].bytes));
-      result.scratch.push_back(0);
+      budget.slots.emplace_back();
     }
     if (i == timeline.step_count()) break;
-    Step& step = plan.steps.emplace_back(std::move(steps[i]));
-    result.scratch.push_back(source.scratch[i]);
-    for (auto* views : {&step.inputs, &step.outputs}) {
-      for (View& view : *views) {
-        if (!residency.leaves[view.buffer]) continue;
-        if (timeline.objects[view.buffer].kind == Object::Kind::kTable) {
-          step.kernel = kGatherRowsKernel;
-          continue;
-        }
-        int& stay = current[view.buffer];
-        while (residency.stays[stay].uses.end <= i) ++stay;
-        view.buffer = first_stay + stay;
-      }
+    const Work& work = timeline.work[i];
+    Step& step = plan.steps.emplace_back(source.steps[work.step]);
+    budget.slots.push_back(scratch[i]);
+    if (ReadsRows(timeline, residency, work)) step.kernel = kGatherRowsKernel;
+    for (int j = 0; j < std::ssize(work.objects); ++j) {
+      const int object = work.objects[j];
+      int& stay = current[object];
+      while (stay >= 0 && residency.stays[stay].uses.end <= i) ++stay;
+      (j < work.inputs ? step.inputs[j] : step.outputs[j - work.inputs]).buffer =
+          stay >= 0 ? first_stay + stay : object;
     }
   }
   SetLifetimes(plan);
-  return result;
+  for (const Slot& slot : budget.slots) {
+    budget.arena_bytes = std::max(budget.arena_bytes, slot.offset + slot.bytes);
+  }
+  plan.budget = std::move(budget);
+  return plan;
 }
 
 }  // namespace thimble

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "passes/memory/evict.h"
 #include "passes/memory/timeline.h"
@@ -13,9 +14,14 @@ namespace thimble {
 void OverlapTransfers(const Timeline& timeline, const Machine& machine, int64_t capacity,
                       Residency& residency);
 
+// How long a run takes.
+double ForecastSeconds(const Timeline& timeline, const Machine& machine,
+                       const Residency& residency);
+
 // The plan in which each stay has a buffer of its own, with transfers and waits around it. A buffer
-// that leaves keeps its place in the table, and becomes the slow one.
-SizedPlan WithTransfers(const SizedPlan& source, const Timeline& timeline,
-                        const Residency& residency);
+// that leaves keeps its place in the table, and becomes the slow one. `slots` has one for each
+// object, each stay and each step's scratch, and the plan's budget takes them.
+Plan WithTransfers(const Plan& source, const Timeline& timeline, const Residency& residency,
+                   const std::vector<Slot>& slots);
 
 }  // namespace thimble

@@ -51,17 +51,18 @@ absl::StatusOr<const Target*> FindTarget(std::string_view name) {
       absl::StrCat("there is no target '", name, "'; expected 'cpu' or 'opencl'"));
 }
 
-absl::StatusOr<Ints> ScratchOn(const Device& device, const Plan& plan, int threads) {
+absl::StatusOr<std::vector<Ints>> ScratchOn(const Device& device, const Plan& plan, int threads,
+                                            absl::Span<const StepRule> rules) {
   if (dynamic_cast<const Offline*>(&device) != nullptr) {
-    if (&device.target() != &CpuTarget()) return ScratchBytes(plan, opencl_backend->scratch_bytes);
+    if (&device.target() != &CpuTarget()) {
+      return FindScratchLimits(plan, opencl_backend->scratch_bytes, rules);
+    }
     ASSIGN_OR_RETURN(const auto cpu, OpenCpuDevice());
-    return ScratchOn(*cpu, plan, threads);
+    return ScratchOn(*cpu, plan, threads, rules);
   }
   ASSIGN_OR_RETURN(const auto queue, device.OpenQueue({.threads = threads}));
-  return ScratchBytes(plan, [&](const KernelCall& call) -> absl::StatusOr<int64_t> {
-    ASSIGN_OR_RETURN(const auto command, queue->CreateCommand(call));
-    return command->scratch_bytes();
-  });
+  return FindScratchLimits(
+      plan, [&](const KernelCall& call) { return queue->ScratchBytes(call); }, rules);
 }
 
 absl::StatusOr<std::shared_ptr<const Device>> OfflineDevice(std::string_view target) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "backends/check_plan.h"
 #include "backends/device.h"
 #include "ir/plan.h"
 #include "ir/target.h"
@@ -28,8 +29,9 @@ void SetOpenClBackend(const OpenClBackend* backend);
 
 absl::StatusOr<const Target*> FindTarget(std::string_view name);
 
-// The scratch that `device` needs for each step of a plan whose symbols have bounds. An offline
-// device answers for this machine's CPU, or for a typical OpenCL device.
-absl::StatusOr<Ints> ScratchOn(const Device& device, const Plan& plan, int threads);
+// FindScratchLimits for `device`. An offline device answers for this machine's CPU, or for a
+// typical OpenCL device.
+absl::StatusOr<std::vector<Ints>> ScratchOn(const Device& device, const Plan& plan, int threads,
+                                            absl::Span<const StepRule> rules = {});
 
 }  // namespace thimble

@@ -27,6 +27,8 @@ struct ExecutableState {
   DimValues dims;
   // Set if only this device has the weights.
   std::shared_ptr<const Device> device;
+  // Whether it was exported without the budget that it has.
+  bool is_placed_at_load = false;
 };
 
 // `device`, or the CPU if it is null.

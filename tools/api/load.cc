@@ -10,6 +10,7 @@
 #include "ir/io/file.h"
 #include "ir/status.h"
 #include "thimble/runtime.h"
+#include "tools/api/budget/exports.h"
 #include "tools/api/budget/overhead.h"
 #include "tools/api/devices.h"
 #include "tools/api/executable_state.h"
@@ -62,8 +63,10 @@ absl::StatusOr<Executable> Executable::Load(const std::string& path, const LoadO
                      WithContext(DecodeArchitecture(executable.architecture), file));
     const uint64_t id = executable.id();
     ASSIGN_OR_RETURN(const std::string weights_file, FindWeights(options.weights, file, id));
+    const bool is_placed_here = options.memory_budget && !checked.plan.budget;
     if (options.memory_budget) {
-      RETURN_IF_ERROR(WithContext(CheckExportHolds(checked.plan, *options.memory_budget), file));
+      RETURN_IF_ERROR(
+          WithContext(HoldToBudget(checked, *options.memory_budget, options.device.get()), file));
     }
 
     Program program = {.plan = std::move(checked.plan),
@@ -72,6 +75,7 @@ absl::StatusOr<Executable> Executable::Load(const std::string& path, const LoadO
                        .rules = std::move(checked.rules)};
     RETURN_IF_ERROR(OpenWeights(weights_file, id, options.verify_weights, program));
     ExecutableState state = {.dims = std::move(architecture.dims)};
+    state.is_placed_at_load = is_placed_here;
     if (options.device != nullptr) {
       RETURN_IF_ERROR(WithContext(program.CheckTarget(*options.device), file));
       if (!options.device->memory().is_host()) {

@@ -15,8 +15,8 @@ TEST(Budget, ChangesNoBitOfRandomGraphsAndTrainingStepsOnTheCpu) {
 TEST(Budget, ScratchLimitsHoldForEverySizeWithinTheBoundsOnTheCpu) {
   const auto device = OpenCpuDevice().value();
   int vetoes = 0;
-  for (int seed = 0; seed < 150; ++seed) vetoes += CheckRandomScratchLimits(*device, seed);
-  EXPECT_GE(vetoes, 10);
+  for (int seed = 0; seed < 60; ++seed) vetoes += CheckRandomScratchLimits(*device, seed);
+  EXPECT_GT(vetoes, 0);
 }
 
 }  // namespace

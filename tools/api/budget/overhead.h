@@ -21,9 +21,6 @@ int64_t ProcessBytes(const Plan& plan, const MemoryBudget& budget);
 // That, and while the plan runs its tables, stacks and copies of inputs.
 int64_t RunOverhead(const Plan& plan, const MemoryBudget& budget);
 
-// For a plan from a file.
-absl::Status CheckExportHolds(const Plan& plan, const MemoryBudget& budget);
-
 // Gives the pages that the heap has free back to the system.
 void ReturnFreeHeap();
 

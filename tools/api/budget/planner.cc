@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <utility>
 
+#include "backends/arena.h"
 #include "backends/cpu/cpu_target.h"
+#include "ir/control.h"
 #include "ir/io/byte_count.h"
 #include "ir/status.h"
 #include "passes/lower/lower.h"
@@ -25,6 +28,8 @@ constexpr int64_t kFinestCpuStep = 2 << 20;
 // A device's budget holds no tables, but each step has its launch.
 constexpr int64_t kFinestDeviceStep = 64 << 10;
 constexpr int kMostDeviceHalvings = 5;
+// No finer split is tried for a plan that loses less than this.
+constexpr double kNegligibleSlowdown = 1.01;
 // The heap at the peak of planning, which holds a few plans at once: for each operand of a node
 // that computes, and for each node of a recipe.
 constexpr int64_t kPlanningBytesPerOperand = 12 << 10;
@@ -38,18 +43,7 @@ Machine MachineFor(bool on_cpu, int threads) {
           .memory_bytes_per_second = 200e9,
           .read_bytes_per_second = 8e9,
           .write_bytes_per_second = 8e9,
-          .stolen_share = 1};
-}
-
-// Another instruction set, device or size may want a little more than this one.
-int64_t WithSlack(int64_t scratch, int threads) {
-  return scratch == 0 ? 0 : scratch + scratch / 8 + threads * (int64_t{16} << 10);
-}
-
-int64_t ComputingSteps(const Plan& plan) {
-  return std::ranges::count_if(plan.steps, [](const Step& step) {
-    return step.kernel != kTransferKernel && step.kernel != kWaitKernel;
-  });
+          .stolen_share = 0.1};
 }
 
 // Weights that the file does not hold as plain bytes, and what import has computed.
@@ -69,6 +63,7 @@ absl::StatusOr<BudgetPlanner> BudgetPlanner::Create(Graph graph, const Device& d
                                                     DimValues bounds, const MemoryBudget& budget,
                                                     LentInputs lent) {
   RETURN_IF_ERROR(CheckBudgetFields(budget));
+  RETURN_IF_ERROR(RefuseControl(graph, "a memory budget"));
   RETURN_IF_ERROR(CheckBounded(graph.signature(), bounds));
   RETURN_IF_ERROR(WithContext(CheckRequirements(graph.requirements, bounds),
                               "a memory budget needs bounds that the model accepts together"));
@@ -106,18 +101,28 @@ int64_t BudgetPlanner::CompileBytes(const Graph& graph) const {
   return bytes + ProcessBytes(ports, budget_);
 }
 
-absl::StatusOr<std::optional<BudgetPlanner::Rung>> BudgetPlanner::Make(int64_t limit,
-                                                                       int64_t bytes) const {
+absl::StatusOr<SizedPlan> BudgetPlanner::Size(Plan plan) const {
+  const int64_t alignment = SlotAlignment(on_cpu_);
+  ASSIGN_OR_RETURN(std::vector<Ints> scratch, ScratchOn(*device_, plan, budget_.threads));
+  // Little else is live at the first step.
+  for (size_t i = 0; !scratch.empty() && i < scratch[0].size(); ++i) {
+    scratch[0][i] = std::max(scratch[0][i], least_arena_);
+  }
+  const int64_t block = std::max(device_->memory().max_block_bytes / alignment, int64_t{1});
+  return SizedPlan{std::move(plan), std::move(scratch), alignment, block * alignment};
+}
+
+absl::StatusOr<std::shared_ptr<const BudgetPlanner::Rung>> BudgetPlanner::Make(
+    int64_t limit, int64_t bytes) const {
   const Target& target = device_->target();
-  Rung rung;
-  Plan& plan = rung.sized.plan;
+  Plan plan;
   int64_t compile_bytes = 0;
   {
     Graph graph = graph_;
     if (limit != kUnlimited)
       RETURN_IF_ERROR(SplitLargeSteps(graph, target, bounds_, limit).status());
     compile_bytes = CompileBytes(graph);
-    if (compile_bytes > bytes) return std::nullopt;
+    if (compile_bytes > bytes) return nullptr;
     ASSIGN_OR_RETURN(plan, Lower(graph, target));
   }
   plan.bounds = bounds_;
@@ -130,66 +135,86 @@ absl::StatusOr<std::optional<BudgetPlanner::Rung>> BudgetPlanner::Make(int64_t l
     lent_bytes += BufferBytes(plan, i);
     buffer.is_slow = lent->second && BufferBytes(plan, i) > 0;
   }
-  ASSIGN_OR_RETURN(rung.sized.scratch, ScratchOn(*device_, plan, budget_.threads));
-  for (int64_t& scratch : rung.sized.scratch)
-    scratch = WithSlack(scratch, on_cpu_ ? budget_.threads : 0);
-  // Little else is live at the first step.
-  if (!plan.steps.empty()) rung.sized.scratch[0] = std::max(rung.sized.scratch[0], least_arena_);
-  ASSIGN_OR_RETURN(rung.minimum, MinimumOf(rung.sized));
-  rung.least_footprint = rung.minimum.bytes;
-  rung.overhead = RunOverhead(plan, budget_) + held_bytes_ - (on_cpu_ ? 0 : lent_bytes);
+  const int64_t overhead = RunOverhead(plan, budget_) + held_bytes_ - (on_cpu_ ? 0 : lent_bytes);
   int64_t packing = 0;
   for (size_t i = 0; on_cpu_ && i < plan.weights.size(); ++i) {
     packing = std::max(packing, PackingBytes(plan, plan.weights[i], target, kDefaultPackingBytes));
   }
-  rung.minimum.bytes =
-      std::max(compile_bytes, rung.overhead + std::max(rung.least_footprint, packing));
-  return rung;
+  ASSIGN_OR_RETURN(SizedPlan sized, Size(std::move(plan)));
+  ASSIGN_OR_RETURN(Fitter fitter, Fitter::Create(std::move(sized), machine_));
+  Minimum minimum = fitter.minimum();
+  minimum.bytes = std::max(compile_bytes, overhead + std::max(minimum.bytes, packing));
+  // If the finest split leaves a tensor too large for the device, the device says so.
+  if (limit != limits_.back() && fitter.largest_slot_bytes() > device_->memory().max_block_bytes) {
+    minimum.bytes = kUnlimited;
+  }
+  return std::make_shared<const Rung>(
+      Rung{std::move(fitter), compile_bytes, overhead, std::move(minimum)});
 }
 
-absl::StatusOr<Minimum> BudgetPlanner::Least() const {
+absl::StatusOr<std::shared_ptr<const BudgetPlanner::Rung>> BudgetPlanner::RungAt(size_t index,
+                                                                                 int64_t bytes) {
+  if (kept_.empty()) return Make(limits_[index], bytes);
+  if (kept_[index] == nullptr) {
+    ASSIGN_OR_RETURN(kept_[index], Make(limits_[index], bytes));
+  }
+  return kept_[index] != nullptr && kept_[index]->compile_bytes <= bytes ? kept_[index] : nullptr;
+}
+
+absl::StatusOr<Minimum> BudgetPlanner::Least() {
   Minimum least = {kUnlimited};
-  for (const int64_t limit : limits_) {
-    ASSIGN_OR_RETURN(const std::optional<Rung> rung, Make(limit, least.bytes));
-    if (!rung) break;
+  for (size_t i = 0; i < limits_.size(); ++i) {
+    ASSIGN_OR_RETURN(const auto rung, RungAt(i, least.bytes));
+    if (rung == nullptr) break;
     if (rung->minimum.bytes < least.bytes) least = rung->minimum;
   }
   return least;
 }
 
-absl::StatusOr<FittedPlan> BudgetPlanner::Fit(int64_t bytes) const {
-  std::optional<FittedPlan> best;
+absl::StatusOr<BudgetPlanner::Choice> BudgetPlanner::Choose(int64_t bytes) {
+  std::optional<Choice> best;
   int setbacks = 0;
-  for (const int64_t limit : limits_) {
-    ASSIGN_OR_RETURN(const std::optional<Rung> rung, Make(limit, bytes));
+  for (size_t i = 0; i < limits_.size(); ++i) {
+    ASSIGN_OR_RETURN(const auto rung, RungAt(i, bytes));
     // Steps only grow in number from here on.
-    if (!rung) break;
-    if (rung->minimum.bytes > bytes) continue;
+    if (rung == nullptr) break;
+    if (rung->minimum.bytes > bytes || rung->minimum.bytes == kUnlimited) continue;
+    const Fitter& fitter = rung->fitter;
     const int64_t room = bytes - rung->overhead;
-    ASSIGN_OR_RETURN(Plan plan, FitPlan(rung->sized, room, machine_));
-    const double seconds = ForecastRun(plan, machine_).seconds();
-    const bool is_roomy = 3 * rung->least_footprint <= room;
-    if (best && seconds >= best->seconds) {
+    ASSIGN_OR_RETURN(Arrangement arrangement, fitter.Arrange(room));
+    const bool is_roomy = fitter.fast_step_bytes() <= room / 3;
+    if (best && arrangement.seconds >= best->arrangement.seconds) {
       // One split can be unlucky in its placement.
       if (is_roomy || ++setbacks == 2) break;
       continue;
     }
-    const bool is_unchanged = plan.steps.size() == rung->sized.plan.steps.size();
-    const int64_t recomputed = ComputingSteps(plan) - ComputingSteps(rung->sized.plan);
-    best = {std::move(plan), rung->overhead, recomputed, seconds};
+    const bool is_unhindered = arrangement.seconds <= fitter.free_seconds() * kNegligibleSlowdown;
+    best = {rung, std::move(arrangement)};
     // Smaller steps help only while transfers lack the room to run ahead.
-    if (is_unchanged || is_roomy) break;
+    if (is_unhindered || is_roomy) break;
   }
-  if (!best) {
-    ASSIGN_OR_RETURN(const Minimum least, Least());
-    const std::string step = Describe(least.set_by);
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "a memory budget of ", ExactBytes(bytes), " is below the minimum of ",
-        ExactBytes(least.bytes), step.empty() ? "" : ", which is set by the step for ", step));
-  }
-  best->plan.budget->bytes = bytes;
-  best->plan.budget->threads = budget_.threads;
-  return *std::move(best);
+  if (best) return *std::move(best);
+  ASSIGN_OR_RETURN(const Minimum least, Least());
+  const std::string step = Describe(least.set_by);
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "a memory budget of ", ExactBytes(bytes), " is below the minimum of ",
+      ExactBytes(least.bytes), step.empty() ? "" : ", which is set by the step for ", step));
+}
+
+absl::StatusOr<Estimate> BudgetPlanner::EstimateFor(int64_t bytes) {
+  ASSIGN_OR_RETURN(const Choice choice, Choose(bytes));
+  return Estimate{choice.rung->overhead + choice.arrangement.bytes, choice.arrangement.seconds};
+}
+
+absl::StatusOr<FittedPlan> BudgetPlanner::Fit(int64_t bytes) {
+  ASSIGN_OR_RETURN(const Choice choice, Choose(bytes));
+  const auto& [rung, arrangement] = choice;
+  FittedPlan fitted = {rung->fitter.Write(arrangement), rung->overhead,
+                       arrangement.timeline.step_count() - std::ssize(rung->fitter.plan().steps),
+                       arrangement.seconds};
+  fitted.plan.budget->bytes = bytes;
+  fitted.plan.budget->threads = budget_.threads;
+  return fitted;
 }
 
 absl::StatusOr<BudgetPlanner> PlannerFor(Graph graph, const Device& device,

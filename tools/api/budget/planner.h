@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -14,6 +14,11 @@
 #include "thimble/compiler.h"
 
 namespace thimble {
+
+struct Estimate {
+  int64_t bytes = 0;  // With the overhead.
+  double seconds = 0;
+};
 
 struct FittedPlan {
   Plan plan;
@@ -40,22 +45,35 @@ class BudgetPlanner {
   // Has the arena take at least this much, for other work between two runs.
   void ReserveArena(int64_t bytes) { least_arena_ = bytes; }
 
-  absl::StatusOr<Minimum> Least() const;
-  absl::StatusOr<FittedPlan> Fit(int64_t bytes) const;
+  // Keeps each split for later calls, which takes more memory than a budget allows for planning.
+  void KeepSplits() { kept_.resize(limits_.size()); }
+
+  absl::StatusOr<Minimum> Least();
+  absl::StatusOr<FittedPlan> Fit(int64_t bytes);
+  // What that would give, without the plan.
+  absl::StatusOr<Estimate> EstimateFor(int64_t bytes);
 
  private:
+  // The graph under one of the limits.
   struct Rung {
-    SizedPlan sized;
+    Fitter fitter;
+    int64_t compile_bytes = 0;
     int64_t overhead = 0;
-    int64_t least_footprint = 0;
     Minimum minimum;  // For the whole budget.
+  };
+  struct Choice {
+    std::shared_ptr<const Rung> rung;
+    Arrangement arrangement;
   };
 
   BudgetPlanner(Graph graph, const Device& device, DimValues bounds, const MemoryBudget& budget,
                 LentInputs lent);
 
-  // Nothing if it would take more than `bytes` just to make.
-  absl::StatusOr<std::optional<Rung>> Make(int64_t limit, int64_t bytes) const;
+  // These give null if it would take more than `bytes` just to make.
+  absl::StatusOr<std::shared_ptr<const Rung>> Make(int64_t limit, int64_t bytes) const;
+  absl::StatusOr<std::shared_ptr<const Rung>> RungAt(size_t index, int64_t bytes);
+  absl::StatusOr<SizedPlan> Size(Plan plan) const;
+  absl::StatusOr<Choice> Choose(int64_t bytes);
   int64_t CompileBytes(const Graph& graph) const;
 
   Graph graph_;
@@ -66,6 +84,7 @@ class BudgetPlanner {
   bool on_cpu_;
   Machine machine_;
   Ints limits_;  // On the bytes of a step. The first splits nothing.
+  std::vector<std::shared_ptr<const Rung>> kept_;
   int64_t held_bytes_ = 0;
   int64_t least_arena_ = 0;
 };

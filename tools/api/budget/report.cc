@@ -74,24 +74,25 @@ absl::StatusOr<MemoryPlan> DescribeGraph(Graph graph, const ModelState& model,
   const CompileOptions& compile = options.compile;
   ASSIGN_OR_RETURN(const auto device, DeviceOrCpu(compile.device));
   RETURN_IF_ERROR(Optimize(graph, device->target()));
-  ASSIGN_OR_RETURN(const BudgetPlanner planner, PlannerFor(std::move(graph), *device, compile));
-  ASSIGN_OR_RETURN(MemoryPlan report, DescribeMemory(planner, options.curve_points));
+  ASSIGN_OR_RETURN(BudgetPlanner planner, PlannerFor(std::move(graph), *device, compile));
+  ASSIGN_OR_RETURN(MemoryPlan report, DescribeMemory(std::move(planner), options.curve_points));
   report.model = model.name;
   return report;
 }
 
 }  // namespace
 
-absl::StatusOr<MemoryPlan> DescribeMemory(const BudgetPlanner& planner, int curve_points) {
+absl::StatusOr<MemoryPlan> DescribeMemory(BudgetPlanner planner, int curve_points) {
   if (curve_points < 0 || curve_points > kMaxCurvePoints) {
     return Invalid("a curve has from 0 to ", kMaxCurvePoints, " points, not ", curve_points);
   }
   const int64_t bytes = planner.budget().bytes;
-  ASSIGN_OR_RETURN(const FittedPlan whole, planner.Fit(kNoLimit));
-  ASSIGN_OR_RETURN(const FittedPlan fitted, bytes > 0 ? planner.Fit(bytes) : whole);
+  planner.KeepSplits();
+  ASSIGN_OR_RETURN(const Estimate whole, planner.EstimateFor(kNoLimit));
+  ASSIGN_OR_RETURN(const FittedPlan fitted, planner.Fit(bytes > 0 ? bytes : kNoLimit));
   ASSIGN_OR_RETURN(Minimum least, planner.Least());
-  const auto slowdown = [&](const FittedPlan& other) {
-    return whole.seconds > 0 ? std::max(other.seconds / whole.seconds, 1.0) : 1;
+  const auto slowdown = [&](double seconds) {
+    return whole.seconds > 0 ? std::max(seconds / whole.seconds, 1.0) : 1;
   };
   const Footprint footprint = FootprintOf(fitted.plan);
   const Forecast forecast = ForecastRun(fitted.plan, planner.machine());
@@ -108,18 +109,17 @@ absl::StatusOr<MemoryPlan> DescribeMemory(const BudgetPlanner& planner, int curv
       .bytes_read = forecast.bytes_read,
       .bytes_written = forecast.bytes_written,
       .seconds = forecast.seconds(),
-      .slowdown = slowdown(fitted)};
+      .slowdown = slowdown(fitted.seconds)};
   Draw(fitted.plan, forecast.starts, report);
 
   const auto low = static_cast<double>(least.bytes);
-  const auto high =
-      std::max(low, static_cast<double>(whole.overhead + FootprintOf(whole.plan).total()));
+  const auto high = std::max(low, static_cast<double>(whole.bytes));
   for (int i = 0; i < curve_points && low > 0; ++i) {
     const double share = i / std::max(curve_points - 1.0, 1.0);
     const int64_t budget =
         std::max<int64_t>(least.bytes, std::ceil(low * std::pow(high / low, share)));
-    ASSIGN_OR_RETURN(const FittedPlan other, planner.Fit(budget));
-    report.curve.push_back({budget, slowdown(other)});
+    ASSIGN_OR_RETURN(const Estimate other, planner.EstimateFor(budget));
+    report.curve.push_back({budget, slowdown(other.seconds)});
   }
   return report;
 }
@@ -128,7 +128,8 @@ absl::StatusOr<MemoryPlan> PlanMemory(const Model& model, const MemoryPlanOption
   return NoThrow([&]() -> absl::StatusOr<MemoryPlan> {
     const ModelState& state = ModelState::Of(model);
     RETURN_IF_ERROR(state.CheckOptions(options.compile));
-    ASSIGN_OR_RETURN(Graph graph, state.Import({.dims = options.compile.dims}));
+    ASSIGN_OR_RETURN(Graph graph,
+                     state.Import({.dims = options.compile.dims, .straight_line = true}));
     return WithContext(DescribeGraph(std::move(graph), state, options), state.name);
   });
 }

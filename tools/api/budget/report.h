@@ -8,6 +8,6 @@
 namespace thimble {
 
 // For the planner's own budget, of which 0 bytes sets no limit.
-absl::StatusOr<MemoryPlan> DescribeMemory(const BudgetPlanner& planner, int curve_points);
+absl::StatusOr<MemoryPlan> DescribeMemory(BudgetPlanner planner, int curve_points);
 
 }  // namespace thimble

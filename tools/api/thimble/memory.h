@@ -76,7 +76,7 @@ std::string_view Name(MemoryPlan::Block::Kind kind);
 struct MemoryPlanOptions {
   // A budget of 0 bytes sets no limit, and still says what counts towards the minimum.
   CompileOptions compile;
-  // How many budgets MemoryPlan::curve is to have. Each takes as long to plan as the first.
+  // How many budgets MemoryPlan::curve is to have.
   int curve_points = 0;
 };
 

@@ -1,34 +1,11 @@
-#include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "ir/io/scratch_folder.h"
-#include "ir/random.h"
 #include "tools/api/train/testing.h"
 
 namespace thimble {
 namespace {
 
 using testing::HasSubstr;
-
-// Layers of 64 KiB, which come to several MiB with their moments.
-Model Deep() {
-  constexpr int kLayers = 20;
-  Random random(1);
-  std::string weights;
-  std::string nodes;
-  for (int i = 0; i < kLayers; ++i) {
-    const int rows = i == 0 ? 2 : 128;
-    const int columns = i == kLayers - 1 ? 3 : 128;
-    absl::StrAppend(&weights, i == 0 ? "" : ", ", "float[", rows, ", ", columns, "] w", i, " = {");
-    for (int j = 0; j < rows * columns; ++j) {
-      absl::StrAppend(&weights, j == 0 ? "" : ",", static_cast<double>(random.Int(-15, 15)) / 100);
-    }
-    weights += "}";
-    absl::StrAppend(&nodes, "p", i, " = MatMul(", i == 0 ? "x" : absl::StrCat("h", i - 1), ", w", i,
-                    ") h", i, " = Tanh(p", i, ") ");
-  }
-  return ModelOf(absl::StrCat("g (float[batch, 2] x) => (float[batch, 3] h", kLayers - 1, ") <",
-                              weights, "> {", nodes, "}"));
-}
 
 class TrainingMemory : public testing::Test {
  protected:
@@ -49,7 +26,8 @@ class TrainingMemory : public testing::Test {
   }
 
   ScratchFolder folder_;
-  const Model model_ = Deep();
+  // Layers of 64 KiB, which come to several MiB with their moments.
+  const Model model_ = DeepModel(20, 128);
   TrainingOptions options_ = {.max_batch = 4,
                               .optimizer = {.kind = OptimizerOptions::Kind::kAdamW}};
 };
@@ -74,6 +52,16 @@ TEST_F(TrainingMemory, NeitherABudgetNorSwapsChangeTheLosses) {
   EXPECT_THAT(Trainer::Create(executable).status().message(), HasSubstr("room for one runner"));
   --options_.memory_budget->bytes;
   EXPECT_THAT(CompileTraining(model_, options_).status().message(), HasSubstr("below the minimum"));
+}
+
+TEST_F(TrainingMemory, AnExportWithoutABudgetTrainsAndEvaluatesInOneThatItFits) {
+  const std::vector<double> expected = Train(CompileTraining(model_, options_).value(), "plain");
+  ASSERT_EQ(ExportTraining(model_, folder_ / "step", options_).status(), absl::OkStatus());
+  const auto load = [&](int64_t bytes) {
+    return TrainingExecutable::Load(folder_ / "step", {.memory_budget = {{bytes, 1}}});
+  };
+  EXPECT_EQ(Train(load(16 << 20).value(), "held"), expected);
+  EXPECT_THAT(load(2 << 20).status().message(), HasSubstr("needs a memory budget of"));
 }
 
 }  // namespace

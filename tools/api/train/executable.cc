@@ -132,6 +132,10 @@ absl::StatusOr<TrainingExecutable> TrainingExecutable::Load(const std::string& p
     LoadOptions beside = options;
     beside.weights.clear();
     beside.memory_budget.reset();
+    if (const ExecutableState& loaded = ExecutableState::Of(state.step); loaded.is_placed_at_load) {
+      const Budget& budget = *loaded.program->plan.budget;
+      beside.memory_budget = {budget.arena_bytes, budget.threads};
+    }
     const std::string evaluation = EvaluationFolder(file) / fs::path(file).filename();
     state.make_evaluation = [=, id = initial.info().evaluation_id]() -> absl::StatusOr<Executable> {
       RETURN_IF_ERROR(CheckBelongs(evaluation, id, state_file));

@@ -115,26 +115,6 @@ absl::StatusOr<uint64_t> ChecksumOf(const Constant& weight) {
   return Checksum(BytesOf(value));
 }
 
-absl::Status Fingerprint(BuiltStep& built) {
-  auto weights = built.weights;
-  std::map<std::string, uint64_t> initial;
-  for (const auto& [input, value] : built.initial) {
-    weights.erase(std::string(WeightOf(input).value_or("")));
-    ASSIGN_OR_RETURN(initial[input], ChecksumOf(value));
-  }
-  std::map<std::string, uint64_t> fixed;
-  for (const auto& [name, value] : weights) {
-    if (!IsFloat(value.dtype())) continue;
-    built.info.frozen.push_back({name, {value.dtype(), ToShape(value.shape())}});
-    ASSIGN_OR_RETURN(fixed[name], ChecksumOf(value));
-  }
-  ASSIGN_OR_RETURN(const OnnxModelInfo onnx, ReadOnnxInfo(built.source.onnx));
-  built.info.ops = Checksum(absl::StrJoin(onnx.op_counts, ",", absl::PairFormatter("=")));
-  built.info.initial_weights = CombineChecksums(initial);
-  built.info.fixed_weights = CombineChecksums(fixed);
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Graph> EvaluationGraph(const TrainingSource& source, const Signature& step,
                                       const Target& target) {
   TrainingImportOptions import = source.import;
@@ -157,7 +137,7 @@ absl::StatusOr<int64_t> LeastForEvaluation(const BuiltStep& built, const Signatu
       .max_dims = built.lowering.max_dims,
       .memory_budget = {
           {.threads = built.lowering.memory_budget.value_or(MemoryBudget()).threads}}};
-  ASSIGN_OR_RETURN(const BudgetPlanner planner,
+  ASSIGN_OR_RETURN(BudgetPlanner planner,
                    PlannerFor(std::move(graph), device, options, StateOf(step, true)));
   ASSIGN_OR_RETURN(const Minimum least, planner.Least());
   // With some of the state resident, its placement may come out a little worse.
@@ -174,11 +154,14 @@ absl::StatusOr<Plan> LowerBeside(const Graph& graph, const Plan& step, const Dev
       lent[step.signature.inputs[buffer.index].name] = true;
     }
   }
-  ASSIGN_OR_RETURN(const BudgetPlanner planner,
-                   PlannerFor(graph, device, options, std::move(lent)));
-  ASSIGN_OR_RETURN(const Minimum least, planner.Least());
-  ASSIGN_OR_RETURN(FittedPlan fitted, planner.Fit(std::max(least.bytes, step.budget->arena_bytes)));
-  return std::move(fitted.plan);
+  ASSIGN_OR_RETURN(BudgetPlanner planner, PlannerFor(graph, device, options, std::move(lent)));
+  absl::StatusOr<FittedPlan> fitted = planner.Fit(step.budget->arena_bytes);
+  if (absl::IsResourceExhausted(fitted.status())) {
+    ASSIGN_OR_RETURN(const Minimum least, planner.Least());
+    fitted = planner.Fit(least.bytes);
+  }
+  RETURN_IF_ERROR(fitted.status());
+  return std::move(fitted->plan);
 }
 
 absl::Status Differentiate(TrainableModel model, const StepSpec& spec, const Target& target,
@@ -199,7 +182,7 @@ absl::Status Differentiate(TrainableModel model, const StepSpec& spec, const Tar
         absl::StrCat("these single numbers are trained; freeze any that is a constant: ",
                      absl::StrJoin(numbers, ", ")));
   }
-  return Fingerprint(built);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -257,6 +240,26 @@ absl::StatusOr<BuiltStep> BuildStep(const Model& model, const TrainingOptions& o
   return built;
 }
 
+absl::Status FingerprintStep(BuiltStep& built) {
+  auto weights = built.weights;
+  std::map<std::string, uint64_t> initial;
+  for (const auto& [input, value] : built.initial) {
+    weights.erase(std::string(WeightOf(input).value_or("")));
+    ASSIGN_OR_RETURN(initial[input], ChecksumOf(value));
+  }
+  std::map<std::string, uint64_t> fixed;
+  for (const auto& [name, value] : weights) {
+    if (!IsFloat(value.dtype())) continue;
+    built.info.frozen.push_back({name, {value.dtype(), ToShape(value.shape())}});
+    ASSIGN_OR_RETURN(fixed[name], ChecksumOf(value));
+  }
+  ASSIGN_OR_RETURN(const OnnxModelInfo onnx, ReadOnnxInfo(built.source.onnx));
+  built.info.ops = Checksum(absl::StrJoin(onnx.op_counts, ",", absl::PairFormatter("=")));
+  built.info.initial_weights = CombineChecksums(initial);
+  built.info.fixed_weights = CombineChecksums(fixed);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<BudgetPlanner> PlannerForStep(Graph graph, const BuiltStep& built,
                                              const Device& device) {
   // A model that cannot be evaluated says so when that is asked for.
@@ -268,7 +271,7 @@ absl::StatusOr<BudgetPlanner> PlannerForStep(Graph graph, const BuiltStep& built
 
 absl::StatusOr<Plan> LowerStep(Graph graph, const BuiltStep& built, const Device& device) {
   if (!built.lowering.memory_budget) return LowerWithin(std::move(graph), device, built.lowering);
-  ASSIGN_OR_RETURN(const BudgetPlanner planner, PlannerForStep(std::move(graph), built, device));
+  ASSIGN_OR_RETURN(BudgetPlanner planner, PlannerForStep(std::move(graph), built, device));
   ASSIGN_OR_RETURN(FittedPlan fitted, planner.Fit(built.lowering.memory_budget->bytes));
   return std::move(fitted.plan);
 }

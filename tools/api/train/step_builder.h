@@ -44,6 +44,8 @@ struct BuiltStep {
 // Errors name the model.
 absl::StatusOr<BuiltStep> BuildStep(const Model& model, const TrainingOptions& options,
                                     const Target& target);
+// Reads every weight, to fill in the checksums and the frozen weights of `built.info`.
+absl::Status FingerprintStep(BuiltStep& built);
 // These take the graph of `built`.
 absl::StatusOr<BudgetPlanner> PlannerForStep(Graph graph, const BuiltStep& built,
                                              const Device& device);

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "absl/strings/str_cat.h"
+#include "ir/random.h"
 #include "ir/testing/tensors.h"
 #include "thimble/training.h"
 #include "tools/testing/onnx_text.h"
@@ -35,6 +37,26 @@ inline constexpr std::string_view kStateful = R"(
 
 inline Model ModelOf(std::string_view graph) {
   return Model::FromBytes(OnnxModelBytes(graph)).value();
+}
+
+// It takes what Points gives.
+inline Model DeepModel(int layers, int width) {
+  Random random(1);
+  std::string weights;
+  std::string nodes;
+  for (int i = 0; i < layers; ++i) {
+    const int rows = i == 0 ? 2 : width;
+    const int columns = i == layers - 1 ? 3 : width;
+    absl::StrAppend(&weights, i == 0 ? "" : ", ", "float[", rows, ", ", columns, "] w", i, " = {");
+    for (int j = 0; j < rows * columns; ++j) {
+      absl::StrAppend(&weights, j == 0 ? "" : ",", static_cast<double>(random.Int(-15, 15)) / 100);
+    }
+    weights += "}";
+    absl::StrAppend(&nodes, "p", i, " = MatMul(", i == 0 ? "x" : absl::StrCat("h", i - 1), ", w", i,
+                    ") h", i, " = Tanh(p", i, ") ");
+  }
+  return ModelOf(absl::StrCat("g (float[batch, 2] x) => (float[batch, 3] h", layers - 1, ") <",
+                              weights, "> {", nodes, "}"));
 }
 
 // Points `x` in the plane, and `labels` that a line can tell apart.

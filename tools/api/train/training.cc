@@ -1,6 +1,7 @@
 #include "thimble/training.h"
 
 #include <filesystem>
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "exporter/export_writer.h"
 #include "ir/status.h"
 #include "ir/training.h"
+#include "tools/api/budget/compiled_once.h"
 #include "tools/api/budget/report.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/model_state.h"
@@ -34,14 +36,16 @@ absl::StatusOr<TrainingExecutable> CompileTraining(const Model& model,
     const std::string& name = ModelState::Of(model).name;
     ASSIGN_OR_RETURN(Plan plan,
                      WithContext(LowerStep(std::exchange(built.graph, {}), built, *device), name));
+    RETURN_IF_ERROR(WithContext(FingerprintStep(built), name));
     ASSIGN_OR_RETURN(Executable step,
                      WithContext(ToExecutable(std::move(plan), device, options.spill_dir), name));
-    auto make_evaluation = [device, source = built.source,
-                            program =
-                                ExecutableState::Of(step).program]() -> absl::StatusOr<Executable> {
+    const std::shared_ptr<const Program> program = ExecutableState::Of(step).program;
+    std::function<absl::StatusOr<Executable>()> make_evaluation =
+        [device, source = built.source, program]() -> absl::StatusOr<Executable> {
       ASSIGN_OR_RETURN(BuiltPlan evaluation, BuildEvaluationPlan(source, program->plan, *device));
       return ToExecutable(std::move(evaluation.plan), device, program->spill_folder);
     };
+    if (program->plan.budget) make_evaluation = CompiledOnce(std::move(make_evaluation));
     std::set<std::string> changed;
     for (const auto& [input, value] : built.initial) changed.emplace(*WeightOf(input));
     auto save_onnx = [source = built.source, changed](const auto& read, const std::string& path) {
@@ -65,9 +69,10 @@ absl::StatusOr<MemoryPlan> PlanTrainingMemory(const Model& model, const Training
     ASSIGN_OR_RETURN(BuiltStep built, BuildStep(model, options, device->target()));
     const std::string& name = ModelState::Of(model).name;
     ASSIGN_OR_RETURN(
-        const BudgetPlanner planner,
+        BudgetPlanner planner,
         WithContext(PlannerForStep(std::exchange(built.graph, {}), built, *device), name));
-    ASSIGN_OR_RETURN(MemoryPlan plan, WithContext(DescribeMemory(planner, curve_points), name));
+    ASSIGN_OR_RETURN(MemoryPlan plan,
+                     WithContext(DescribeMemory(std::move(planner), curve_points), name));
     plan.model = name;
     return plan;
   });
@@ -80,7 +85,8 @@ absl::StatusOr<std::vector<std::string>> ExportTraining(const Model& model,
     const ModelState& state = ModelState::Of(model);
     ASSIGN_OR_RETURN(const auto device, options.device ? options.device : OfflineDevice());
     const Target& target = device->target();
-    ASSIGN_OR_RETURN(const BuiltStep built, BuildStep(model, options, target));
+    ASSIGN_OR_RETURN(BuiltStep built, BuildStep(model, options, target));
+    RETURN_IF_ERROR(WithContext(FingerprintStep(built), state.name));
     ASSIGN_OR_RETURN(const Plan plan,
                      WithContext(LowerStep(built.graph, built, *device), state.name));
     ASSIGN_OR_RETURN(const BuiltPlan evaluation, BuildEvaluationPlan(built.source, plan, *device));
