@@ -28,9 +28,10 @@ Shape WithLeadingOnes(Shape shape, size_t rank) {
   return shape;
 }
 
-// Whether `size` can broadcast to `other` only by being 1.
+// Whether `size` can broadcast to `other` only by being 1, unless both are 0.
 bool MustBeOne(const Dim& size, const Dim& other) {
-  return ProvablyDifferent(size, other) && !ProvablyDifferent(size, 1);
+  return (ProvablyDifferent(size, other) || (size.upper_bound() == 1 && other.upper_bound() > 1)) &&
+         !ProvablyDifferent(size, 1);
 }
 
 }  // namespace
@@ -113,12 +114,12 @@ Shape Builder::BroadcastShapes(const Shape& a, const Shape& b) {
   for (size_t i = 0; i < result.size(); ++i) {
     if (result[i] == 1) result[i] = other[i];
     if (other[i] == 1) continue;
-    if (!ProvablyDifferent(result[i], other[i])) {
-      result[i] = Unify(result[i], other[i]);
-    } else if (MustBeOne(result[i], other[i])) {
+    if (MustBeOne(result[i], other[i])) {
       RequireEqual(std::exchange(result[i], other[i]), 1);
     } else if (MustBeOne(other[i], result[i])) {
       RequireEqual(other[i], 1);
+    } else if (!ProvablyDifferent(result[i], other[i])) {
+      result[i] = Unify(result[i], other[i]);
     } else {
       Fail(Invalid("the shapes ", ToString(a), " and ", ToString(b), " do not broadcast"));
     }

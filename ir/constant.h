@@ -30,7 +30,8 @@ class Constant {
  public:
   static Constant Literal(Tensor value);
   static Constant Weight(std::string name, Tensor value);
-  // A weight whose elements lie in `source` from `offset` on, dense and little-endian.
+  // A weight whose elements lie in `source` from `offset` on, dense and little-endian. Those of 4
+  // or 2 bits share bytes there, lowest bits first.
   static Constant Weight(std::string name, DType dtype, Ints shape,
                          std::shared_ptr<const ByteSource> source, int64_t offset);
 
@@ -44,6 +45,8 @@ class Constant {
 
   // The elements, which the caller must not change. Each call reads the source anew.
   absl::StatusOr<Tensor> Load() const;
+  // For a weight that has a source: the bytes of what Load gives, from byte `start` on.
+  absl::Status ReadElements(int64_t start, absl::Span<std::byte> destination) const;
 
   // Literals are equal if their bits are; weights if their names and types are.
   friend bool operator==(const Constant& a, const Constant& b);

@@ -22,12 +22,28 @@ enum class DType : uint8_t {
   kU32,
   kU64,
   kBool,  // One byte, 0 or 1.
+
+  // The compact types, which ir/compact.h describes. They count as neither floats nor integers,
+  // since they are only moved, selected, and cast to and from f32. In memory each element takes one
+  // byte, whose low bits hold its code; in files, those of 4 and 2 bits share bytes.
+  kF8E4M3FN,
+  kF8E4M3FNUZ,
+  kF8E5M2,
+  kF8E5M2FNUZ,
+  kF8E8M0,
+  kF4E2M1,
+  kI4,
+  kU4,
+  kI2,
+  kU2,
 };
+inline constexpr int kDTypeCount = static_cast<int>(DType::kU2) + 1;
 
 // "f32", "i64", "bool" and so on.
 std::string_view Name(DType type);
 std::optional<DType> ParseDType(std::string_view name);
 
+// Of an element in memory.
 int BitWidth(DType type);
 // The bytes that `count` densely stored elements take.
 inline int64_t ByteSize(DType type, int64_t count = 1) { return (count * BitWidth(type) + 7) / 8; }
@@ -36,6 +52,7 @@ constexpr bool IsFloat(DType type) { return type <= DType::kBF16; }
 constexpr bool IsNarrowFloat(DType type) { return type == DType::kF16 || type == DType::kBF16; }
 constexpr bool IsSignedInteger(DType type) { return type >= DType::kI8 && type <= DType::kI64; }
 constexpr bool IsInteger(DType type) { return type >= DType::kI8 && type <= DType::kU64; }
+constexpr bool IsCompact(DType type) { return type > DType::kBool; }
 
 // Storage for the 16-bit floats. Conversions to them round to nearest, ties to even.
 struct Float16 {
@@ -49,7 +66,8 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-// Returns `visit(std::type_identity<T>{})` for the C++ type T that stores `type`.
+// Returns `visit(std::type_identity<T>{})` for the C++ type T that stores `type`. For a compact type
+// that is uint8_t, which holds the code and not the value.
 template <typename Visitor>
 constexpr decltype(auto) VisitDType(DType type, Visitor&& visit) {
   switch (type) {
@@ -69,8 +87,6 @@ constexpr decltype(auto) VisitDType(DType type, Visitor&& visit) {
       return visit(std::type_identity<int32_t>{});
     case DType::kI64:
       return visit(std::type_identity<int64_t>{});
-    case DType::kU8:
-      return visit(std::type_identity<uint8_t>{});
     case DType::kU16:
       return visit(std::type_identity<uint16_t>{});
     case DType::kU32:
@@ -78,9 +94,10 @@ constexpr decltype(auto) VisitDType(DType type, Visitor&& visit) {
     case DType::kU64:
       return visit(std::type_identity<uint64_t>{});
     case DType::kBool:
-      break;
+      return visit(std::type_identity<bool>{});
+    default:
+      return visit(std::type_identity<uint8_t>{});
   }
-  return visit(std::type_identity<bool>{});
 }
 
 // The element type that the C++ type T stores. Any other T does not compile.

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,17 @@ struct PackingCuts {
   std::vector<Cut> cuts;
 };
 
+// One term of the offset of index i along an axis. It adds `i / divisor * stride` elements, and
+// leaves `i % divisor` to the next term. The last divisor is 1.
+struct LayoutTerm {
+  int64_t divisor = 1;
+  int64_t stride = 0;
+
+  friend bool operator==(const LayoutTerm&, const LayoutTerm&) = default;
+};
+// Where each element of a packed constant lies: the terms of each of its axes.
+using PackedLayout = std::vector<std::vector<LayoutTerm>>;
+
 struct OperandUse {
   Access access = Access::kDense;
   // Only for a constant operand. The kernel then gets the packed bytes.
@@ -76,6 +88,11 @@ class Target {
   virtual bool AcceptsEpilogue(const Graph& graph, const Node& node, const ScalarProgram& epilogue,
                                absl::Span<const ValueId> operands) const = 0;
 
+  // Whether it has a kernel for `node`, a matmul or a conv with narrow weights.
+  virtual bool ReadsNarrowWeights(const Graph& /*graph*/, const Node& /*node*/) const {
+    return false;
+  }
+
   // The kernel for a claimed composite, or for a primitive other than those that become views and
   // copies: constant, reshape, transpose, broadcast, slice, unfold, pad and concat.
   virtual absl::StatusOr<KernelChoice> ChooseKernel(const Graph& graph, const Node& node) const = 0;
@@ -85,6 +102,11 @@ class Target {
   virtual void Pack(const Packing& packing, const Tensor& value, std::byte* destination) const = 0;
   virtual PackingCuts CutsOf(const Packing& packing, const Ints& /*shape*/) const {
     return {packing};
+  }
+  // Nothing if the packing does more than move elements and pad them.
+  virtual std::optional<PackedLayout> LayoutOf(const Packing& /*packing*/,
+                                               const Ints& /*shape*/) const {
+    return std::nullopt;
   }
 };
 

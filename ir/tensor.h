@@ -104,7 +104,7 @@ class Tensor {
   std::byte* data() { return PlainData(); }
   const std::byte* data() const { return PlainData(); }
 
-  // The elements. T must be the C++ type of dtype().
+  // The elements. T must be the C++ type of dtype(), or uint8_t for the codes of a compact type.
   template <typename T>
   absl::Span<T> values() {
     CheckType(DTypeOf<T>());

@@ -1,5 +1,6 @@
 // What a tensor can do wherever it lies: regions, changes of shape, and copies.
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -124,7 +125,17 @@ absl::Status Tensor::SetShape(Ints shape) {
     ASSIGN_OR_RETURN(std::shared_ptr<Storage> larger, storage_->AllocateAnother(bytes));
     *this = In(dtype_, std::move(shape), std::move(larger));
   } else {
-    ASSIGN_OR_RETURN(*this, Zeros(dtype_, std::move(shape)));
+    // Not zeroed, and from the start of a cache line, since a run is about to fill it.
+    constexpr size_t kLine = 64;
+    size_t room = bytes + kLine;
+    void* data = std::malloc(room);
+    if (data == nullptr) {
+      return absl::ResourceExhaustedError(absl::StrCat("out of memory for a tensor ", dtype_,
+                                                       ToString(shape), " of ", bytes, " bytes"));
+    }
+    std::shared_ptr<void> owner(data, std::free);
+    *this = Borrow(dtype_, std::move(shape), std::align(kLine, bytes, data, room), std::move(owner));
+    source_ = Source::kOwn;
   }
   return absl::OkStatus();
 }

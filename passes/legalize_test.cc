@@ -18,7 +18,7 @@ TEST(Legalize, DecomposesOnlyWhatTheTargetDeclines) {
 TEST(Legalize, ComputesHalfFloatsBetweenCasts) {
   EXPECT_EQ(After("legalize", R"(
       input %x: f16[2, 2] %y = matmul(%x, f16[2, 2] random(1)) {epilogue=neg($0)} output y %y)"),
-            "cast(neg(matmul(cast(x), c)))");
+            "cast(neg(cast(cast(matmul(cast(x), c)))))");
   EXPECT_EQ(After("legalize", "input %x: f16[2] %y = less(%x, %x) output y %y"),
             "less(cast(x), cast(x))");
 }

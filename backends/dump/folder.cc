@@ -34,7 +34,7 @@ absl::StatusOr<std::shared_ptr<DumpFolder>> DumpFolder::Open(std::shared_ptr<Dum
                                                              DumpInfo info) {
   std::shared_ptr<DumpFolder> folder(new DumpFolder(std::move(context), std::move(info)));
   const std::filesystem::path& path = folder->path_;
-  const absl::Status taken = absl::AlreadyExistsError(absl::StrCat(
+  absl::Status taken = absl::AlreadyExistsError(absl::StrCat(
       path.string(),
       ": holds an earlier dump or other files; remove it, or choose another path or ", "net_name"));
   RETURN_IF_ERROR(MakeFolder(path));

@@ -22,7 +22,7 @@ absl::StatusOr<std::unique_ptr<LineFile>> LineFile::Create(const std::string& pa
   const int descriptor = open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
   if (descriptor < 0) return WriteFailure(path);
   std::unique_ptr<LineFile> file(new LineFile(path, descriptor));
-  const absl::Status status = file->Append(header);
+  absl::Status status = file->Append(header);
   if (status.ok()) return file;
   unlink(path.c_str());
   return status;

@@ -26,12 +26,19 @@ bool SavesStatistics(const DumpConfig& config) {
   return config.saved_data != DumpConfig::SavedData::kTensor;
 }
 
-// A broadcast that is no ONNX tensor is saved as small as its source.
-void DropRepeats(Elements& elements) {
+// A broadcast that is no ONNX tensor is saved as small as its source, and like a bias, without the
+// leading axes that NumPy would add again.
+void DropRepeats(Elements& elements, bool is_plain_weight) {
+  bool is_broadcast = is_plain_weight;
   for (size_t axis = 0; axis < elements.shape.size(); ++axis) {
     if (elements.shape[axis] > 1 && elements.layout[axis] == std::vector<LayoutTerm>{{1, 0}}) {
       elements.shape[axis] = 1;
+      is_broadcast = true;
     }
+  }
+  while (is_broadcast && !elements.shape.empty() && elements.shape.front() == 1) {
+    elements.shape.erase(elements.shape.begin());
+    elements.layout.erase(elements.layout.begin());
   }
 }
 
@@ -117,7 +124,7 @@ DumpRecorder::Captured DumpRecorder::Capture(const LiveRun& run, const View& vie
     return operand;
   }
   operand.elements = *std::move(arranged);
-  if (record.names.empty()) DropRepeats(operand.elements);
+  if (record.names.empty()) DropRepeats(operand.elements, weight != nullptr && weight->packing.format.empty());
   if (config_.onnx_layout) {
     ToOnnxLayout(operand.elements, record.names);
   } else if (weight != nullptr && !weight->packing.format.empty()) {

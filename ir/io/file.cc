@@ -25,7 +25,8 @@ absl::Status CheckRange(const ByteSource& source, int64_t offset, size_t count) 
 
 class File final : public ByteSource {
  public:
-  File(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
+  File(std::string path, int descriptor, bool unchanging)
+      : path_(std::move(path)), descriptor_(descriptor), unchanging_(unchanging) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() override { close(descriptor_); }
@@ -36,6 +37,7 @@ class File final : public ByteSource {
     if (S_ISDIR(info.st_mode)) return Invalid(path_, ": is a folder, but a file was expected");
     if (!S_ISREG(info.st_mode)) return Invalid(path_, ": is not a regular file");
     size_ = info.st_size;
+    written_ = info.st_mtim;
     return absl::OkStatus();
   }
 
@@ -54,13 +56,25 @@ class File final : public ByteSource {
       destination.remove_prefix(count);
       offset += count;
     }
-    return absl::OkStatus();
+    return unchanging_ ? CheckUnchanged() : absl::OkStatus();
   }
 
  private:
+  absl::Status CheckUnchanged() const {
+    struct stat info = {};
+    if (fstat(descriptor_, &info) != 0) return absl::ErrnoToStatus(errno, path_);
+    if (info.st_size == size_ && info.st_mtim.tv_sec == written_.tv_sec &&
+        info.st_mtim.tv_nsec == written_.tv_nsec) {
+      return absl::OkStatus();
+    }
+    return absl::DataLossError(absl::StrCat(path_, ": has changed since it was opened"));
+  }
+
   std::string path_;
   int descriptor_;
+  bool unchanging_;
   int64_t size_ = 0;
+  timespec written_ = {};
 };
 
 class Memory final : public ByteSource {
@@ -83,16 +97,25 @@ class Memory final : public ByteSource {
   std::string bytes_;
 };
 
-}  // namespace
-
-absl::StatusOr<std::shared_ptr<const ByteSource>> OpenFile(const std::string& path) {
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRegularFile(const std::string& path,
+                                                                  bool unchanging) {
   if (path.find('\0') != std::string::npos) return Invalid("a path holds a zero byte");
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, absl::StrCat(path, ": cannot open"));
-  auto file = std::make_shared<File>(path, descriptor);
+  auto file = std::make_shared<File>(path, descriptor, unchanging);
   RETURN_IF_ERROR(file->Measure());
   return file;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenFile(const std::string& path) {
+  return OpenRegularFile(path, /*unchanging=*/false);
+}
+
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenUnchangingFile(const std::string& path) {
+  return OpenRegularFile(path, /*unchanging=*/true);
 }
 
 std::shared_ptr<const ByteSource> MemorySource(std::string name, std::string bytes) {

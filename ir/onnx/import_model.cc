@@ -154,7 +154,7 @@ absl::StatusOr<Graph> ImportModel(const OnnxModel& model,
     if (held.empty() && port.is_optional) {
       arguments.push_back(run.None());
     } else {
-      arguments.push_back(port.is_sequence ? run.Sequence(held) : held[0]);
+      arguments.push_back(port.is_sequence ? run.Sequence({held}) : held[0]);
     }
   }
   RETURN_IF_ERROR(ImportNodes(model, source, arguments, run, training));

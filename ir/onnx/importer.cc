@@ -1,5 +1,6 @@
 #include "ir/onnx/importer.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -58,6 +59,24 @@ absl::Status CheckOpset(int64_t opset) {
   if (opset < 1) return Invalid("the model names no opset for the default domain");
   if (opset <= kNewestOpset) return absl::OkStatus();
   return Unsupported("opset ", opset, " is newer than the newest supported, ", kNewestOpset);
+}
+
+absl::Status TooManyNodes() {
+  return Unsupported("with its functions inlined and its loops unrolled, the model is past the ",
+                     "limit of ", kMaxNodes, " nodes");
+}
+
+// How many nodes `graph` has at least once its functions are inlined, up to just past the limit.
+int64_t LeastNodes(const OnnxModel& model, const OnnxGraph& graph, int depth,
+                   absl::flat_hash_map<const OnnxGraph*, int64_t>& counted) {
+  if (const auto [entry, is_new] = counted.emplace(&graph, 0); !is_new) return entry->second;
+  int64_t count = std::ssize(graph.nodes);
+  for (const OnnxNode& node : graph.nodes) {
+    const auto function = model.functions.find(node.op);
+    if (function == model.functions.end() || depth == kMaxNesting) continue;
+    count += LeastNodes(model, function->second.body, depth + 1, counted);
+  }
+  return counted[&graph] = std::min(count, kMaxNodes + 1);
 }
 
 class Importer {
@@ -177,11 +196,7 @@ class Importer {
     return outputs;
   }
 
-  absl::Status CountNode() {
-    if (++node_count_ <= kMaxNodes) return absl::OkStatus();
-    return Unsupported("with its functions inlined and its loops unrolled, the model is past the ",
-                       "limit of ", kMaxNodes, " nodes");
-  }
+  absl::Status CountNode() { return ++node_count_ <= kMaxNodes ? absl::OkStatus() : TooManyNodes(); }
 
   absl::StatusOr<Values> InlineFunction(const OnnxFunction& function, const OnnxNode& node,
                                         const OnnxCall& call, const Scope& scope) {
@@ -290,15 +305,17 @@ absl::Status Importer::ImportNode(const OnnxNode& node, Scope& scope) {
 absl::Status ImportNodes(const OnnxModel& model, std::shared_ptr<const ByteSource> source,
                          absl::Span<const ValueId> inputs, RunTime& run, TrainingNotes* training) {
   const OnnxGraph& graph = model.graph;
+  absl::flat_hash_map<const OnnxGraph*, int64_t> counted;
+  if (LeastNodes(model, graph, 0, counted) > kMaxNodes) return TooManyNodes();
   Scope scope = {.opset = model.opset};
   for (size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
   ASSIGN_OR_RETURN(const Values outputs,
                    Importer(model, std::move(source), run, training).ImportGraph(graph, scope));
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = graph.outputs[i].name;
-    if (const Values* elements = run.Elements(outputs[i])) {
-      for (size_t k = 0; k < elements->size(); ++k)
-        run.b.Output(ElementName(name, k), (*elements)[k]);
+    if (const SequenceValue* sequence = run.AsSequence(outputs[i])) {
+      RETURN_IF_ERROR(WithContextAndNeeds(sequence->unlisted, absl::StrCat("output '", name, "'")));
+      for (size_t k = 0; const ValueId x : sequence->elements) run.b.Output(ElementName(name, k++), x);
     } else if (run.IsTensor(outputs[i])) {
       run.b.Output(name, outputs[i]);
     }

@@ -28,6 +28,54 @@ OnnxResult IfOp(OnnxCall& c) {
   }));
 }
 
+// The loop with each sequence that it carries stacked instead, which needs no count of trips. That
+// holds if each starts empty, and a trip only appends a tensor of one shape. If not, it gives `unlisted`.
+absl::StatusOr<ValueList> StackAppends(RunTime& run, const LoopSpec& spec, TripFunction trip,
+                                       const absl::Status& unlisted) {
+  LoopSpec plain = spec;
+  std::erase_if(plain.initial, [&](ValueId x) { return !run.IsTensor(x); });
+  plain.stacked_count += spec.initial.size() - plain.initial.size();
+  for (const ValueId x : spec.initial) {
+    const SequenceValue* sequence = run.AsSequence(x);
+    if (!run.IsTensor(x) && (sequence == nullptr || !sequence->unlisted.ok() || !sequence->elements.empty())) {
+      return unlisted;
+    }
+  }
+  const RunTime::Mark start = run.Enter();
+  const auto plain_trip = [&](const Dim& index, const ValueList& tensors) -> absl::StatusOr<Trip> {
+    ValueList carried = spec.initial;
+    auto next = tensors.begin();
+    for (size_t i = 0; i < carried.size(); ++i) {
+      carried[i] = run.IsTensor(carried[i]) ? *next++ : run.Sequence({.unlisted = unlisted, .appended_to = start.values + i});
+    }
+    ASSIGN_OR_RETURN(Trip result, trip(index, carried));
+    for (size_t i = 0; const ValueId x : std::exchange(result.carried, {})) {
+      const SequenceValue* sequence = run.AsSequence(x);
+      if (run.IsTensor(carried[i])) {
+        result.carried.push_back(x);
+      } else if (sequence != nullptr && sequence->appended_to == start.values + i && sequence->elements.size() == 1 &&
+                 std::ranges::none_of(run.b.shape(sequence->elements[0]),
+                                      [&](const Dim& size) { return run.IsLocal(size, start); })) {
+        result.stacked.push_back(sequence->elements[0]);
+      } else {
+        return unlisted;
+      }
+      ++i;
+    }
+    return result;
+  };
+  const absl::StatusOr<ValueList> built = BuildLoop(run, plain, plain_trip);
+  if (!built.ok()) return unlisted;
+  auto tensor = built->begin();
+  auto stack = tensor + static_cast<int64_t>(plain.initial.size() + spec.stacked_count);
+  ValueList results;
+  for (const ValueId x : spec.initial) {
+    results.push_back(run.IsTensor(x) ? *tensor++ : run.Sequence({.unlisted = unlisted, .stack = *stack++}));
+  }
+  results.insert(results.end(), tensor, tensor + static_cast<int64_t>(spec.stacked_count));
+  return results;
+}
+
 OnnxResult LoopOp(OnnxCall& c) {
   Builder& b = c.b;
   ASSIGN_OR_RETURN(const OnnxGraph* body, c.Body("body"));
@@ -45,8 +93,7 @@ OnnxResult LoopOp(OnnxCall& c) {
   const auto as_declared = [&](size_t input, ValueId x) {
     return body->inputs[input].shape.value_or(Shape()).size() == 1 ? b.Reshape(x, {1}) : x;
   };
-  return c.SetAll(
-      BuildLoop(c.run, spec, [&](const Dim& index, ValueList inputs) -> absl::StatusOr<Trip> {
+  const auto trip = [&](const Dim& index, ValueList inputs) -> absl::StatusOr<Trip> {
         inputs.insert(inputs.begin(), {as_declared(0, b.DimScalar(index)),
                                        as_declared(1, b.Scalar(DType::kBool, 1))});
         ASSIGN_OR_RETURN(const ValueList outputs, c.Inline("body", inputs));
@@ -54,14 +101,13 @@ OnnxResult LoopOp(OnnxCall& c) {
         return Trip{OneElement(c, outputs[0], DType::kBool, "the body's condition"),
                     {outputs.begin() + 1, stacked},
                     {stacked, outputs.end()}};
-      }));
-}
-
-// The transpose that takes axis 0 to `axis`.
-Ints FromFront(int rank, int64_t axis) {
-  Ints perm = Axes(rank);
-  std::rotate(perm.begin(), perm.begin() + 1, perm.begin() + axis + 1);
-  return perm;
+      };
+  const absl::StatusOr<ValueList> results = BuildLoop(c.run, spec, trip);
+  if (results.ok() || absl::IsInvalidArgument(results.status()) || !c.run.is_allowed ||
+      std::ranges::all_of(spec.initial, [&](ValueId x) { return c.run.IsTensor(x); })) {
+    return c.SetAll(results);
+  }
+  return c.SetAll(StackAppends(c.run, spec, trip, results.status()));
 }
 
 // Calls `step` with the states and with one position of the first axis of each of `scanned`.

@@ -1,5 +1,4 @@
 // Ops whose data decide how many elements they give.
-#include <algorithm>
 #include <array>
 #include <limits>
 #include <utility>
@@ -92,8 +91,7 @@ OnnxResult Unique(OnnxCall& c) {
   Builder& b = c.b;
   const ValueId x = c.HasAttribute("axis") ? c.In(0) : AsVector(b, c.In(0));
   ASSIGN_OR_RETURN(const int64_t axis, c.Axis(b.rank(x), 0));
-  Ints perm = Axes(b.rank(x));
-  std::rotate(perm.begin(), perm.begin() + axis, perm.begin() + axis + 1);
+  const Ints perm = InversePermutation(FromFront(b.rank(x), axis));
   const Shape moved = Permute(b.shape(x), perm);
   const Dim& count = moved[0];
   const ValueId rows = b.Reshape(b.Transpose(x, perm), {count, ElementCount(SubShape(moved, 1))});

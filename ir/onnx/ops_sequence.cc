@@ -12,9 +12,16 @@ namespace {
 constexpr int64_t kMaxSequenceLength = 1 << 16;
 
 absl::StatusOr<ValueList> SequenceIn(OnnxCall& c, size_t input) {
-  const ValueList* elements = c.run.Elements(c.In(input));
-  if (elements == nullptr) return Invalid("input ", input, " must be a sequence");
-  return *elements;
+  const SequenceValue* sequence = c.run.AsSequence(c.In(input));
+  if (sequence == nullptr) return Invalid("input ", input, " must be a sequence");
+  RETURN_IF_ERROR(sequence->unlisted);
+  return sequence->elements;
+}
+
+// SequenceValue::stack of the first input, or kNoValue.
+ValueId StackIn(OnnxCall& c) {
+  const SequenceValue* sequence = c.run.AsSequence(c.In(0));
+  return sequence != nullptr ? sequence->stack : kNoValue;
 }
 
 // Counted from the front. Only a place to insert at may be `length` itself.
@@ -36,30 +43,43 @@ OnnxResult SequenceEmpty(OnnxCall& c) { return c.run.Sequence({}); }
 OnnxResult SequenceConstruct(OnnxCall& c) {
   ValueList elements;
   for (size_t i = 0; i < c.inputs().size(); ++i) elements.push_back(c.In(i));
-  return c.run.Sequence(std::move(elements));
+  return c.run.Sequence({std::move(elements)});
 }
 
 OnnxResult SequenceInsert(OnnxCall& c) {
+  if (const SequenceValue* open = c.run.AsSequence(c.In(0)); open != nullptr && open->appended_to && !c.Has(2)) {
+    SequenceValue longer = *open;
+    longer.elements.push_back(c.In(1));
+    return c.run.Sequence(std::move(longer));
+  }
   ASSIGN_OR_RETURN(ValueList elements, SequenceIn(c, 0));
   ASSIGN_OR_RETURN(const int64_t position, PositionIn(c, 2, std::ssize(elements), true));
   elements.insert(elements.begin() + position, c.In(1));
-  return c.run.Sequence(std::move(elements));
+  return c.run.Sequence({std::move(elements)});
 }
 
 OnnxResult SequenceErase(OnnxCall& c) {
   ASSIGN_OR_RETURN(ValueList elements, SequenceIn(c, 0));
   ASSIGN_OR_RETURN(const int64_t position, PositionIn(c, 1, std::ssize(elements), false));
   elements.erase(elements.begin() + position);
-  return c.run.Sequence(std::move(elements));
+  return c.run.Sequence({std::move(elements)});
 }
 
 OnnxResult SequenceAt(OnnxCall& c) {
+  if (const ValueId stack = StackIn(c); stack != kNoValue) {
+    const absl::StatusOr<Dim> position = c.known.IsKnown(c.In(1)) ? c.KnownDimIn(1) : Dim(-1);
+    if (!position.ok() || !ProvablyAtMost(0, *position)) return c.b.Gather(stack, {c.ScalarIn(1)}, 0);
+    const Shape& shape = c.b.shape(stack);
+    c.b.RequireAtMost(*position + 1, shape[0]);
+    return c.b.Reshape(c.b.SliceAxis(stack, 0, *position, 1), SubShape(shape, 1));
+  }
   ASSIGN_OR_RETURN(const ValueList elements, SequenceIn(c, 0));
   ASSIGN_OR_RETURN(const int64_t position, PositionIn(c, 1, std::ssize(elements), false));
   return elements[position];
 }
 
 OnnxResult SequenceLength(OnnxCall& c) {
+  if (StackIn(c) != kNoValue) return c.b.DimScalar(c.b.shape(StackIn(c))[0]);
   ASSIGN_OR_RETURN(const ValueList elements, SequenceIn(c, 0));
   return c.b.DimScalar(std::ssize(elements));
 }
@@ -70,7 +90,19 @@ OnnxResult SplitToSequence(OnnxCall& c) {
   ASSIGN_OR_RETURN(const int64_t axis, c.Axis(b.rank(x), 0));
   const Dim& total = b.shape(x)[axis];
   ASSIGN_OR_RETURN(Shape sizes, c.Has(1) ? c.DimsIn(1) : Shape{1});
-  if (!c.Has(1) || b.rank(c.In(1)) == 0) {
+  const bool is_even = !c.Has(1) || b.rank(c.In(1)) == 0;
+  // The standard ignores `keepdims` if there is a `split`. PyTorch's unbind gives both.
+  const bool drops_axis = is_even && sizes[0] == 1 && !c.Flag("keepdims", true);
+  const auto shape_of_part = [&](const Dim& size) {
+    return JoinShapes({SubShape(b.shape(x), 0, axis), drops_axis ? Shape() : Shape{size},
+                       SubShape(b.shape(x), axis + 1)});
+  };
+  if (is_even && sizes[0] == 1 && !total.is_static() && c.run.is_allowed) {
+    const ValueId moved = b.Transpose(x, InversePermutation(FromFront(b.rank(x), axis)));
+    return c.run.Sequence({.unlisted = NeedsFixedSize(total),
+                           .stack = b.Reshape(moved, JoinShapes({{total}, shape_of_part(1)}))});
+  }
+  if (is_even) {
     const Dim each = sizes[0];
     if (ProvablyAtMost(each, 0)) return Invalid("the parts must not be empty");
     ASSIGN_OR_RETURN(const Ints count, FixedSizes({CeilDiv(total, each)}));
@@ -84,18 +116,29 @@ OnnxResult SplitToSequence(OnnxCall& c) {
   Dim start;
   for (const Dim& size : sizes) {
     b.RequireAtMost(0, size);
-    parts.push_back(b.SliceAxis(x, axis, start, size));
+    parts.push_back(b.Reshape(b.SliceAxis(x, axis, start, size), shape_of_part(size)));
     start = start + size;
-    if (c.Has(1) || c.Flag("keepdims", true)) continue;
-    parts.back() = b.Reshape(
-        parts.back(), JoinShapes({SubShape(b.shape(x), 0, axis), SubShape(b.shape(x), axis + 1)}));
   }
   b.RequireEqual(start, total);
-  return c.run.Sequence(std::move(parts));
+  return c.run.Sequence({std::move(parts)});
+}
+
+OnnxResult ConcatFromStack(OnnxCall& c, ValueId stack) {
+  Builder& b = c.b;
+  const bool stacks = c.Flag("new_axis");
+  ASSIGN_OR_RETURN(const int64_t axis, c.Axis(b.rank(stack) - (stacks ? 0 : 1)));
+  const Ints perm = FromFront(b.rank(stack), axis);
+  Shape shape = Permute(b.shape(stack), perm);
+  if (!stacks) {
+    shape[axis + 1] = shape[axis] * shape[axis + 1];
+    shape.erase(shape.begin() + axis);
+  }
+  return b.Reshape(b.Transpose(stack, perm), std::move(shape));
 }
 
 OnnxResult ConcatFromSequence(OnnxCall& c) {
   Builder& b = c.b;
+  if (StackIn(c) != kNoValue) return ConcatFromStack(c, StackIn(c));
   ASSIGN_OR_RETURN(ValueList parts, SequenceIn(c, 0));
   if (parts.empty()) return Invalid("the sequence is empty");
   const bool stacks = c.Flag("new_axis");
@@ -117,16 +160,18 @@ OnnxResult SequenceMap(OnnxCall& c) {
   for (size_t i = 0; i < first.size(); ++i) {
     ValueList arguments = c.inputs();
     for (ValueId& argument : arguments) {
-      const ValueList* elements = c.run.Elements(argument);
-      if (elements == nullptr) continue;
-      if (elements->size() != first.size()) return Invalid("the sequences differ in length");
-      argument = (*elements)[i];
+      const SequenceValue* sequence = c.run.AsSequence(argument);
+      if (sequence == nullptr) continue;
+      RETURN_IF_ERROR(sequence->unlisted);
+      if (sequence->elements.size() != first.size()) return Invalid("the sequences differ in length");
+      argument = sequence->elements[i];
     }
     ASSIGN_OR_RETURN(const ValueList outputs, c.Inline("body", arguments));
     for (size_t k = 0; k < outputs.size(); ++k) mapped[k].push_back(outputs[k]);
   }
   ValueList sequences;
-  for (ValueList& elements : mapped) sequences.push_back(c.run.Sequence(std::move(elements)));
+  sequences.reserve(mapped.size());
+  for (ValueList& elements : mapped) sequences.push_back(c.run.Sequence({std::move(elements)}));
   return c.SetAll(sequences);
 }
 

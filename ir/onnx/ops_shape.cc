@@ -227,7 +227,8 @@ Dim SliceBound(Builder& b, const Dim& bound, const Dim& size, int64_t low, int64
   if (bound.lower_bound() >= kMaxElements) return high;
   if (bound.upper_bound() <= -kMaxElements) return Min(low, high);
   // Taking the axis not to be empty gives x[:1] and x[-1:] a size of 1, which can broadcast.
-  if (!size.is_static() && (bound == 1 || bound == -1) && high_offset == 0) {
+  // A size from data is often 0, and nothing can be compiled again for it.
+  if (!size.is_static() && !IsRunSize(size) && (bound == 1 || bound == -1) && high_offset == 0) {
     b.RequireAtMost(1, size);
     return bound == 1 ? bound : size - 1;
   }

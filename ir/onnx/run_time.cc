@@ -167,12 +167,12 @@ bool RunTime::IsLocal(const Dim& size, const Mark& mark) const {
   });
 }
 
-ValueId RunTime::Sequence(ValueList elements) {
-  if (!std::ranges::all_of(elements, [&](ValueId x) { return IsTensor(x); })) {
+ValueId RunTime::Sequence(SequenceValue sequence) {
+  if (!std::ranges::all_of(sequence.elements, [&](ValueId x) { return IsTensor(x); })) {
     return b.Fail(Unsupported("a sequence can hold only tensors"));
   }
   const ValueId x = None();
-  if (b.ok()) containers_[x] = std::move(elements);
+  if (b.ok()) containers_[x] = std::move(sequence);
   return x;
 }
 
@@ -182,11 +182,11 @@ ValueId RunTime::None() {
   return x;
 }
 
-const ValueList* RunTime::Elements(ValueId x) const {
+const SequenceValue* RunTime::AsSequence(ValueId x) const {
   const auto found = containers_.find(x);
   if (found == containers_.end()) return nullptr;
-  const std::optional<ValueList>& elements = found->second;
-  return elements ? &*elements : nullptr;
+  const std::optional<SequenceValue>& sequence = found->second;
+  return sequence ? &*sequence : nullptr;
 }
 
 }  // namespace thimble

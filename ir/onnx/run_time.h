@@ -23,6 +23,17 @@ using ValueList = std::vector<ValueId>;
 // Whether `size` mentions a symbol that RunTime made.
 bool IsRunSize(const Dim& size);
 
+struct SequenceValue {
+  ValueList elements;
+  // Unless it is OK, the length is not known, and this is the error for whoever needs it. Then one
+  // of the next two is set.
+  absl::Status unlisted;
+  // All elements, which have one shape, along a new first axis.
+  ValueId stack = kNoValue;
+  // In a loop's body: a number for the sequence that it carries, to which `elements` were appended.
+  std::optional<size_t> appended_to;
+};
+
 class RunTime {
  public:
   // Unless `is_allowed`, what is not known at import gives the errors of KnownValues.
@@ -65,13 +76,13 @@ class RunTime {
   // Whether `size` mentions a symbol that was made since then.
   bool IsLocal(const Dim& size, const Mark& mark) const;
 
-  // A sequence is a list that import keeps, and an optional is its content or else None().
-  ValueId Sequence(ValueList elements);
+  // An optional is its content, or else None().
+  ValueId Sequence(SequenceValue sequence);
   ValueId None();
   bool IsTensor(ValueId x) const { return !containers_.contains(x); }
   bool IsNone(ValueId x) const { return !IsTensor(x) && !containers_.at(x); }
   // Null if it is no sequence.
-  const ValueList* Elements(ValueId x) const;
+  const SequenceValue* AsSequence(ValueId x) const;
 
  private:
   struct Sources {
@@ -89,7 +100,7 @@ class RunTime {
   absl::flat_hash_map<std::string, size_t> symbols_;  // Each with its number. Inputs' have 0.
   absl::flat_hash_map<MemoKey, ValueId> memos_;
   std::vector<MemoKey> memo_order_;
-  absl::node_hash_map<ValueId, std::optional<ValueList>> containers_;
+  absl::node_hash_map<ValueId, std::optional<SequenceValue>> containers_;
 };
 
 }  // namespace thimble

@@ -1,5 +1,6 @@
 #include "passes/train/differences.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -16,6 +17,13 @@ namespace thimble {
 namespace {
 
 DType InDouble(DType dtype) { return IsFloat(dtype) ? DType::kF64 : dtype; }
+
+// Such a node means something else in another type.
+bool ReadsBits(const Node& node) {
+  return node.op == Op::kMap &&
+         std::ranges::count(node.attributes.GetProgram("program").code, ScalarOp::kBitcast,
+                            &ScalarInstruction::op) > 0;
+}
 
 void Widen(Attribute& attribute) {
   if (auto* program = std::get_if<ScalarProgram>(&attribute)) {
@@ -43,13 +51,20 @@ Graph InDouble(const Graph& graph) {
     mapped[Index(x)] = b.Input(name, {InDouble(graph.type(x).dtype), graph.shape(x)});
   }
   for (const Node& node : graph.nodes()) {
+    std::vector<ValueId> inputs = node.inputs;
+    for (ValueId& x : inputs) x = mapped[Index(x)];
+    if (ReadsBits(node)) {
+      for (size_t i = 0; i < inputs.size(); ++i)
+        inputs[i] = b.Cast(inputs[i], graph.type(node.inputs[i]).dtype);
+      mapped[Index(node.output())] = b.Cast(b.Emit(node.op, std::move(inputs), node.attributes),
+                                            InDouble(graph.type(node.output()).dtype));
+      continue;
+    }
     Attributes attributes;
     for (Attributes::Entry entry : node.attributes) {
       Widen(entry.second);
       attributes.Set(entry.first, std::move(entry.second));
     }
-    std::vector<ValueId> inputs = node.inputs;
-    for (ValueId& x : inputs) x = mapped[Index(x)];
     mapped[Index(node.output())] = b.Emit(node.op, std::move(inputs), std::move(attributes));
   }
   for (const auto& [name, y] : graph.outputs) b.Output(name, mapped[Index(y)]);

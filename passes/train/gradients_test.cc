@@ -219,5 +219,14 @@ TEST(Gradients, NameANodeWithoutARule) {
             "node 'odd' (Custom): norm_grad has no gradient");
 }
 
+TEST(Gradients, RefuseASizeFromDataByName) {
+  Graph graph = Parse(R"(input %x: f32[3] input %k: i64[]
+                         %n = bind(%k) {symbols=[n]} from ["top" TopK]
+                         %y = slice(%x) {starts=[0], sizes=[n], steps=[1]})");
+  const ValueId y = graph.nodes()[1].output();
+  EXPECT_EQ(AddGradients(graph, y, y, {graph.inputs()[0].value}).status().message(),
+            "node 'top' (TopK): training does not support a size that depends on data");
+}
+
 }  // namespace
 }  // namespace thimble

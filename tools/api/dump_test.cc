@@ -156,6 +156,15 @@ TEST_P(Dumps, EachTensorIsWhatOnnxDefinesInEitherLayout) {
   }
 }
 
+TEST_P(Dumps, ABroadcastIsAsSmallAsItsSource) {
+  const DumpReader reader = Dump(
+      "g (float[2, 2, 3, 4] x) => (float[2, 2, 3, 4] y) <float[3, 1] b = {1, 2, 3}> "
+      "{ y = Add(x, b) }",
+      {x_});
+  EXPECT_EQ(reader.Read(reader.iterations()[0].kernels[0].tensors[1]).value(),
+            Tensor::Of<float>({3, 1}, {1, 2, 3}));
+}
+
 TEST_P(Dumps, ChoosesIterationsKernelsOperandsAndDevices) {
   config_.iterations = {{2, 2}, {4, 9}};
   config_.kernels = {{"MatMul", "pool", "name-regex(^so.t)", "absent"}};
@@ -279,6 +288,45 @@ TEST_P(Dumps, AKernelThatFailsLeavesItsInputs) {
   const DumpReader reader = DumpReader::Open(config_.path).value();
   const DumpedKernel& failed = reader.iterations().at(0).kernels.back();
   EXPECT_EQ(reader.Read(failed.tensors.back()).value(), index);
+}
+
+TEST_P(Dumps, AKernelInALoopAppearsForEachTrip) {
+  config_.kernels = {{"square"}};
+  const DumpReader reader = Dump(R"(
+      g (int64 trips, float[1] x) => (float[1] y) {
+        y = Loop(trips, "", x) <body = b (int64 i, bool on, float[1] v) => (bool still, float[1] w) {
+          still = Identity(on)
+          [square] w = Mul(v, v)
+        }>
+      })",
+                                 {Tensor::Of<int64_t>({}, {3}), Tensor::Of<float>({1}, {2})});
+  std::vector<double> squares;
+  for (const DumpedKernel& kernel : reader.iterations()[0].kernels) {
+    if (kernel.kernel != "map") continue;
+    EXPECT_EQ(kernel.repeat, std::ssize(squares));
+    squares.push_back(reader.Read(kernel.tensors.back()).value().GetAsDouble(0));
+  }
+  EXPECT_THAT(squares, ElementsAre(4, 16, 256));
+}
+
+TEST_P(Dumps, StateThatGrowsIsSavedInItsOwnShape) {
+  const Model model = ModelOf(R"(
+      g (float[2, n] past, float[2, 1] x) => (float[2, m] present, float[2, 1] y)
+      <int64[1] axes = {1}> {
+        present = Concat<axis = 1>(past, x)
+        y = ReduceSum(present, axes)
+      })");
+  const Session session =
+      Session::Create(model.WithState({{"past", "present"}}).value(), {.dump = Open()}).value();
+  State state = session.CreateState().value();
+  for (const float x : {1.0f, 2.0f, 3.0f}) {
+    ASSERT_TRUE(session.Run({{"x", Tensor::Of<float>({2, 1}, {x, -x})}}, state).ok());
+  }
+  ASSERT_TRUE(session.FlushDump().ok());
+  const DumpReader reader = DumpReader::Open(config_.path).value();
+  EXPECT_EQ(reader.Read(3, "present").value(), Tensor::Of<float>({2, 3}, {1, 2, 3, -1, -2, -3}));
+  if (is_asynchronous()) return;
+  EXPECT_EQ(reader.Read(3, "past").value(), Tensor::Of<float>({2, 2}, {1, 2, -1, -2}));
 }
 
 TEST_P(Dumps, ThreadsShareAGraphAndEachModelHasItsOwn) {

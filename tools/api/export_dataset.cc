@@ -33,7 +33,7 @@ template <typename Agrees>
 absl::Status ComparePorts(std::string_view role, absl::Span<const ModelPort> ports,
                           absl::Span<const TensorInfo> listed, const Agrees& agrees) {
   constexpr std::string_view kWords = " doesn't match the info from the metadata";
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type, is_sequence, is_optional] : ports) {
     const auto found = std::ranges::find(listed, MetadataName(name), &TensorInfo::name);
     if (found == listed.end()) {
       return Invalid("the model's ", role, " '", name, "'", kWords, ", which has no such ", role);
@@ -110,7 +110,7 @@ absl::StatusOr<std::vector<Column>> FindColumns(const ModelState& model, const I
     if (!source) return Invalid("input '", name, "' has no source of items");
   }
   std::vector<Column> columns;
-  for (const auto& [name, type] : model.inputs) {
+  for (const auto& [name, type, is_sequence, is_optional] : model.inputs) {
     const auto source = inputs.find(name);
     if (source == inputs.end()) continue;
     columns.push_back({name, &source->second, type});

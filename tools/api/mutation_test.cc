@@ -17,6 +17,7 @@
 #include "thimble/compiler.h"
 #include "tools/api/executable_state.h"
 #include "tools/api/load.h"
+#include "tools/testing/onnx_text.h"
 
 namespace thimble {
 namespace {
@@ -180,12 +181,13 @@ class Mutator {
     if (Below(3) == 0) code.op = static_cast<ScalarOp>(Below(kScalarOpCount));
     ChangeOne(code.type, code.args[0], code.args[1]);
   }
+  static void Change(Subgraph&) {}  // No step has one.
   void Change(ScalarProgram& program) { ChangeOne(program.input_count, program.code); }
   void Change(Attributes& attributes) {
     std::vector<Attributes::Entry> entries(attributes.begin(), attributes.end());
     if (entries.empty()) return;
     auto& [key, value] = Pick(entries);
-    std::visit([this](auto& held) { Change(held); }, value);
+    std::visit([this](auto& held) { this->Change(held); }, value);
     Below(8) == 0 ? attributes.Erase(key) : attributes.Set(key, value);
   }
   void Change(TensorInfo& port) { ChangeOne(port.type.dtype, port.type.shape); }
@@ -231,6 +233,26 @@ TEST(Mutation, OfAPlanIsRefusedOrRunsWithinItsOperands) {
   }
   EXPECT_GT(ran, 500);
   EXPECT_GT(refused, 5000);
+}
+
+// It has no loop, which a mutation could make endless.
+TEST(Mutation, OfAPlanWithControlStepsIsRefusedOrRunsWithinItsOperands) {
+  const Model model = Model::FromBytes(OnnxModelBytes(R"(g (float[n] x, bool c) => (float[m] y) {
+      mask = Cast<to = 9>(x)
+      y = If(c) <then_branch = a() => (float[k] p) { p = Compress(x, mask) },
+                 else_branch = b() => (float[j] q) { q = Concat<axis = 0>(x, x) }> })"), "model.onnx").value();
+  const auto program = ExecutableState::Of(Compile(model).value()).program;
+  Mutator mutator(1);
+  int ran = 0;
+  int refused = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    Plan plan = program->plan;
+    mutator.Change(plan);
+    const std::vector<Tensor> inputs = {RandomTensor(DType::kF32, {5}, 1), Tensor::Scalar(DType::kBool, trial % 2)};
+    ++(LoadAndRun(EncodePlan(plan).value(), *program, inputs).ok() ? ran : refused);
+  }
+  EXPECT_GT(ran, 50);
+  EXPECT_GT(refused, 500);
 }
 
 TEST(Mutation, OfAFileWithItsChecksumMendedIsRefusedOrPacks) {

@@ -26,7 +26,7 @@ constexpr std::string_view kReferenceFile = ".reference.npz";
 
 // The batch is the first axis of the first input that has axes.
 absl::Status FixBatch(absl::Span<const ModelPort> ports, int64_t batch, DimValues& dims) {
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type, is_sequence, is_optional] : ports) {
     if (!type || type->rank() == 0) continue;
     const Dim& first = type->shape[0];
     if (const auto symbol = first.symbol()) {
@@ -43,7 +43,7 @@ absl::Status FixBatch(absl::Span<const ModelPort> ports, int64_t batch, DimValue
 // Fills in `dims` with the sizes that the inputs give to the model's symbols.
 absl::Status CollectDims(absl::Span<const ModelPort> ports, const TensorMap& inputs,
                          DimValues& dims) {
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type, is_sequence, is_optional] : ports) {
     const auto tensor = inputs.find(name);
     if (!type || tensor == inputs.end()) continue;
     for (int axis = 0; axis < std::min(type->rank(), tensor->second.rank()); ++axis) {

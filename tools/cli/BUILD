@@ -294,6 +294,7 @@ opencl_test(
         "//third_party:googletest_main",
         "//third_party:json",
         "//tools/api:npy",
+        "//tools/api:runtime",
         "//tools/testing:onnx_text",
         "//tools/testing:subprocess",
     ],

@@ -1,5 +1,12 @@
 // Runs the commands under --memory-budget as a user would, and measures them from outside.
 
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
 #include "absl/base/config.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -7,8 +14,10 @@
 #include "ir/io/atomic_file.h"
 #include "ir/io/file.h"
 #include "ir/io/scratch_folder.h"
+#include "ir/io/spill_file.h"
 #include "ir/testing/tensors.h"
 #include "nlohmann/json.hpp"
+#include "thimble/memory.h"
 #include "thimble/npy.h"
 #include "tools/testing/onnx_text.h"
 #include "tools/testing/subprocess.h"
@@ -47,8 +56,11 @@ class Budgets : public testing::Test {
   // A line starts with the program: `thimble` or `thimble-run`.
   template <typename... Words>
   Outcome Call(const Words&... words) const {
-    return RunSubprocess(absl::StrSplit(absl::StrCat("tools/", words...), ' '),
-                         {{"BUILD_WORKING_DIRECTORY=" + folder_.path()}});
+    return CallWith({}, absl::StrCat(words...));
+  }
+  Outcome CallWith(SubprocessOptions options, const std::string& line) const {
+    options.environment = {"BUILD_WORKING_DIRECTORY=" + folder_.path()};
+    return RunSubprocess(absl::StrSplit("tools/" + line, ' '), std::move(options));
   }
   template <typename... Words>
   json Json(const Words&... words) const {
@@ -112,6 +124,103 @@ TEST_F(Budgets, WhatCannotBeHeldIsRefusedBeforeAnyWork) {
   EXPECT_THAT(refusal(2, run, "64mibs"), HasSubstr("expected a size"));
   EXPECT_THAT(refusal(1, "thimble plan wide.onnx"), HasSubstr("a bound for dimension 'n'"));
   EXPECT_THAT(folder_.List(), testing::ElementsAre("ids.npy", "wide.onnx"));
+}
+
+TEST_F(Budgets, ASpillFolderThatCannotServeIsNamed) {
+  const std::string run =
+      absl::StrCat("thimble run wide.onnx", flags_, " --memory-budget ",
+                   Json("thimble plan wide.onnx", flags_)["minimum_budget_bytes"].get<int64_t>(),
+                   " --spill-dir ");
+  const Outcome full = CallWith({.file_size_limit = 1 << 20}, run + ".");
+  EXPECT_EQ(full.status, 1);
+  EXPECT_THAT(full.err, HasSubstr("has no room for a spill file"));
+  // Not even root can write there.
+  const Outcome read_only = Call(run, "/proc");
+  EXPECT_EQ(read_only.status, 1);
+  EXPECT_THAT(read_only.err, HasSubstr("/proc: cannot make a spill file"));
+  EXPECT_THAT(folder_.List(), testing::ElementsAre("ids.npy", "wide.onnx"));
+}
+
+TEST_F(Budgets, ASpillFolderInMemoryGetsAWarningAndIsNeverTheDefault) {
+  if (!IsInMemory("/dev/shm") || !SpillFile::Create("/dev/shm", 0).ok()) {
+    GTEST_SKIP() << "/dev/shm is no writable tmpfs";
+  }
+  EXPECT_THAT(Call("thimble run wide.onnx", flags_, " --memory-budget 1m --spill-dir /dev/shm").err,
+              HasSubstr("warning: /dev/shm is in memory"));
+  const auto default_is_on_a_disk = [] {
+    setenv("TMPDIR", "/dev/shm", 1);
+    const absl::StatusOr<std::string> folder = DefaultSpillFolder();
+    _exit(folder.ok() && IsInMemory(*folder) ? 1 : 0);
+  };
+  EXPECT_EXIT(default_is_on_a_disk(), testing::ExitedWithCode(0), "");
+}
+
+// The first file in `folder` that the process opens. Nothing if it ends before.
+std::optional<struct stat> AwaitOpenFile(int pid, const std::filesystem::path& folder) {
+  siginfo_t ended = {};
+  while (waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0) {
+    for (int descriptor = 3; descriptor < 64; ++descriptor) {
+      const std::string link = absl::StrCat("/proc/", pid, "/fd/", descriptor);
+      std::error_code ignored;
+      struct stat file = {};
+      if (std::filesystem::read_symlink(link, ignored).parent_path() == folder &&
+          stat(link.c_str(), &file) == 0 && file.st_size > 0) {
+        return file;
+      }
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return std::nullopt;
+}
+
+TEST_F(Budgets, SpillFilesArePrivateAndVanishWithAKilledProcess) {
+  const int64_t minimum = Json("thimble plan wide.onnx", flags_)["minimum_budget_bytes"];
+  const ScratchFolder spill;
+  std::optional<struct stat> file;
+  const auto kill_once_spilling = [&](int pid) {
+    file = AwaitOpenFile(pid, std::filesystem::canonical(spill.path()));
+    kill(pid, SIGKILL);
+  };
+  const Outcome outcome =
+      CallWith({.while_running = kill_once_spilling},
+               absl::StrCat("thimble run wide.onnx", flags_, " --repeat 10000 --memory-budget ",
+                            minimum, " --spill-dir ", spill.path()));
+  EXPECT_EQ(outcome.status, -SIGKILL) << outcome.err;
+  ASSERT_TRUE(file.has_value());
+  EXPECT_EQ(file->st_mode & (S_IRWXG | S_IRWXO), 0);
+  EXPECT_EQ(file->st_nlink, 0);
+  EXPECT_THAT(spill.List(), testing::IsEmpty());
+}
+
+TEST(SessionBudget, HoldsOneExecutableForChangingSizesAndThreads) {
+  const Model model = Model::FromBytes(OnnxModelBytes(R"(
+      g (float[n, 64] x) => (float[n, n] y) {
+        t = Transpose(x)
+        p = MatMul(x, t)
+        y = Softmax(p)
+      })")).value();
+  const auto input = [](int64_t n) { return RandomTensor(DType::kF32, {n, 64}, n); };
+  const Session plain = Session::Create(model, {.threads = 1}).value();
+  CompileOptions options = {.max_dims = {{"n", 40}}, .memory_budget = {{.threads = 1}}};
+  options.memory_budget->bytes = PlanMemory(model, {.compile = options})->minimum_budget_bytes;
+
+  const Session bounded = Session::Create(model, {.compile = options, .threads = 1}).value();
+  const auto run_every_size = [&] {
+    for (int64_t n = 1; n <= 40; ++n) {
+      EXPECT_TRUE(AllClose(bounded.Run({input(n)}).value()[0], plain.Run({input(n)}).value()[0], 1e-5));
+    }
+  };
+  std::thread other(run_every_size);
+  run_every_size();
+  other.join();
+  EXPECT_EQ(bounded.compilations(), 1);
+  EXPECT_THAT(bounded.Run({input(41)}).status().message(), HasSubstr("at most 40"));
+
+  options.max_dims.clear();
+  const Session unbounded = Session::Create(model, {.compile = options, .threads = 1}).value();
+  EXPECT_EQ(unbounded.Run({input(8)}).status(), absl::OkStatus());
+  EXPECT_THAT(unbounded.Run({input(20000)}).status().message(), HasSubstr("below the minimum"));
+  EXPECT_EQ(unbounded.Run({input(8)}).status(), absl::OkStatus());
 }
 
 TEST_F(Budgets, ThePageKeepsNamesAsText) {

@@ -23,7 +23,7 @@ using testing::HasSubstr;
 
 // `c` takes 8 MiB, and is held channels last. The table of 1 MiB need never be in memory.
 constexpr std::string_view kLargeTensors = R"(
-    g (float[1, 2, 256, 256] x, int64[1] id) => (float[1, 512] y)
+    g (float[1, 2, 256, 256] x, int64[1] id) => (float[1, 512] y, float[1, 32, 256, 256] c)
     <float[32] start = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22,
                         23, 24, 25, 26, 27, 28, 29, 30, 31, 32},
      int64[4] filters = {2, 1, 1, 32}, int64[2] matrix = {512, 32}, int64[2] times = {1, 16}> {

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "exporter/paths.h"
 #include "ir/io/atomic_file.h"
+#include "ir/rounding.h"
 #include "ir/status.h"
 #include "tools/api/train/checkpoints.h"
 #include "tools/api/train/group.h"
@@ -53,12 +54,29 @@ int64_t CountElements(absl::Span<const TensorInfo> weights) {
 }
 
 absl::StatusOr<Examples> OpenRenamed(const std::string& path, const TrainRequest& request) {
-  ASSIGN_OR_RETURN(const Examples examples, OpenExamples(path));
+  ASSIGN_OR_RETURN(const Examples examples, OpenExamples(path, request.spill_dir.value_or("")));
   Examples renamed = examples;
   for (const auto& [input, key] : request.arrays) {
     ASSIGN_OR_RETURN(renamed.arrays[input], examples.Find(key));
   }
   return renamed;
+}
+
+// What the request names of these.
+struct Data {
+  std::optional<Examples> examples;
+  std::optional<Examples> held_out;
+};
+
+absl::StatusOr<Data> OpenData(const TrainRequest& request) {
+  Data data;
+  if (request.inputs) {
+    ASSIGN_OR_RETURN(data.examples, OpenRenamed(*request.inputs, request));
+  }
+  if (request.held_out) {
+    ASSIGN_OR_RETURN(data.held_out, OpenRenamed(*request.held_out, request));
+  }
+  return data;
 }
 
 // Finds a path that cannot be written before the work, not after it. The model may be saved over.
@@ -87,11 +105,25 @@ MemoryBudget BudgetOf(const TrainRequest& request) {
   return {request.memory_budget.value_or(0), request.threads, true, kBatchesHeld};
 }
 
-// `examples` may be null.
+// The memory is planned for the largest batch, which the data may not fill. An export may later get
+// more.
+absl::StatusOr<int64_t> LargestBatch(const TrainRequest& request, const Model& model,
+                                     const Data& data) {
+  if (request.export_dir || !data.examples || model.inputs().empty()) return request.fit.data.batch;
+  int64_t most = 1;
+  for (const std::optional<Examples>& examples : {data.examples, data.held_out}) {
+    if (!examples) continue;
+    ASSIGN_OR_RETURN(const auto array, examples->Find(model.inputs().front().name));
+    most = std::max(most, array->shape().front());
+  }
+  return std::min(most, request.fit.data.batch);
+}
+
 absl::StatusOr<TrainingOptions> OptionsFor(const TrainRequest& request, const Model& model,
-                                           const Examples* examples, int processes) {
+                                           const Data& data, int processes,
+                                           std::shared_ptr<const Device> device) {
   TrainingOptions options = request.training;
-  options.max_batch = (request.fit.data.batch + processes - 1) / processes;
+  options.device = std::move(device);
   options.accumulates = request.fit.accumulate > 1;
   options.processes = processes;
   if (request.memory_budget || request.plan) options.memory_budget = BudgetOf(request);
@@ -99,9 +131,11 @@ absl::StatusOr<TrainingOptions> OptionsFor(const TrainRequest& request, const Mo
   if (request.head.classes > 0) {
     options.head = {request.head.classes, request.seed, request.head.freeze_rest};
   }
-  if (examples != nullptr) {
-    ASSIGN_OR_RETURN(options.example_shapes, ExampleShapesOf(model, *examples));
+  if (data.examples) {
+    ASSIGN_OR_RETURN(options.example_shapes, ExampleShapesOf(model, *data.examples));
   }
+  ASSIGN_OR_RETURN(const int64_t batch, LargestBatch(request, model, data));
+  options.max_batch = DivideUp(batch, processes);
   return options;
 }
 
@@ -111,13 +145,8 @@ absl::Status Export(const TrainRequest& request, bool json, const Group& group) 
       absl::AsciiStrToLower(request.device.substr(0, request.device.find(':')));
   ASSIGN_OR_RETURN(const auto device, OfflineDevice(target == "gpu" ? "opencl" : target));
   ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
-  std::optional<Examples> examples;
-  if (request.inputs) {
-    ASSIGN_OR_RETURN(examples, OpenRenamed(*request.inputs, request));
-  }
-  ASSIGN_OR_RETURN(TrainingOptions options,
-                   OptionsFor(request, model, examples ? &*examples : nullptr, group.size()));
-  options.device = device;
+  ASSIGN_OR_RETURN(const Data data, OpenData(request));
+  ASSIGN_OR_RETURN(const TrainingOptions options, OptionsFor(request, model, data, group.size(), device));
   FilesReport report;
   ASSIGN_OR_RETURN(report.files, ExportTraining(model, *request.export_dir, options));
   return PrintToStdout(json ? ToJson(report) : ToText(report));
@@ -130,13 +159,9 @@ absl::Status ShowPlan(const TrainRequest& request, bool json, const Group& group
   }
   RETURN_IF_ERROR(CheckWeightsSurvive(request.html, request.model));
   ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
-  std::optional<Examples> examples;
-  if (request.inputs) {
-    ASSIGN_OR_RETURN(examples, OpenRenamed(*request.inputs, request));
-  }
-  ASSIGN_OR_RETURN(TrainingOptions options,
-                   OptionsFor(request, model, examples ? &*examples : nullptr, group.size()));
-  ASSIGN_OR_RETURN(options.device, OpenDevice(request.device));
+  ASSIGN_OR_RETURN(const Data data, OpenData(request));
+  ASSIGN_OR_RETURN(const auto device, OpenDevice(request.device));
+  ASSIGN_OR_RETURN(const TrainingOptions options, OptionsFor(request, model, data, group.size(), device));
   ASSIGN_OR_RETURN(
       const MemoryPlan plan,
       PlanAndDraw(request.html, {request.model, request.inputs, request.held_out},
@@ -154,12 +179,13 @@ class Run {
     const absl::StatusOr<TrainingExecutable> executable = Prepare();
     RETURN_IF_ERROR(group_.Agree(executable.status()));
     ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(*executable, {device_, request_.threads,
-                                                                    request_.seed, communicator_}));
+                                                                    request_.seed, communicator_, dump_}));
     trainer.SetProfiling(request_.profile);
     if (group_.is_leader()) Watch(trainer);
-    ASSIGN_OR_RETURN(const FitResult result, Fit(trainer, examples_, fit_));
+    ASSIGN_OR_RETURN(const FitResult result, Fit(trainer, *data_.examples, fit_));
     bar_.Clear();
     if (request_.save && !result.was_stopped) RETURN_IF_ERROR(SaveOnnx(trainer, *request_.save));
+    RETURN_IF_ERROR(trainer.FlushDump());
     if (group_.is_leader()) {
       Complete(trainer, result);
       RETURN_IF_ERROR(PrintToStdout(json ? ToJson(report_) : ToText(report_)));
@@ -176,15 +202,14 @@ class Run {
   absl::StatusOr<TrainingExecutable> Prepare() {
     if (group_.is_leader()) RETURN_IF_ERROR(CheckOutputs(request_));
     RETURN_IF_ERROR(CheckSpillDir(request_.spill_dir));
+    ASSIGN_OR_RETURN(dump_, OpenDumper(request_.dump));
     ASSIGN_OR_RETURN(device_, OpenDevice(request_.device));
-    ASSIGN_OR_RETURN(examples_, OpenRenamed(*request_.inputs, request_));
+    ASSIGN_OR_RETURN(data_, OpenData(request_));
     fit_ = request_.fit;
     fit_.data.labels = request_.labels.value_or(fit_.data.labels);
     fit_.checkpoint.folder = request_.checkpoint.value_or("");
     fit_.should_stop = [] { return interrupted_at != 0; };
-    if (request_.held_out) {
-      ASSIGN_OR_RETURN(fit_.held_out, OpenRenamed(*request_.held_out, request_));
-    }
+    fit_.held_out = data_.held_out;
     ASSIGN_OR_RETURN(TrainingExecutable executable, IsExport(request_.model) ? Load() : Compile());
     for (const auto& [input, key] : request_.arrays) {
       if (std::ranges::count(executable.inputs(), input, &TensorInfo::name) == 0) {
@@ -212,24 +237,9 @@ class Run {
     return executable;
   }
 
-  // The memory is planned for the largest batch, which the data may not fill.
-  absl::StatusOr<int64_t> LargestBatch(const Model& model) const {
-    int64_t most = 1;
-    for (const Examples* examples : {&examples_, fit_.held_out ? &*fit_.held_out : nullptr}) {
-      if (examples == nullptr || model.inputs().empty()) continue;
-      ASSIGN_OR_RETURN(const auto array, examples->Find(model.inputs().front().name));
-      most = std::max(most, array->shape().front());
-    }
-    return (most + group_.size() - 1) / group_.size();
-  }
-
   absl::StatusOr<TrainingExecutable> Compile() const {
     ASSIGN_OR_RETURN(const Model model, Model::Load(request_.model));
-    ASSIGN_OR_RETURN(TrainingOptions options,
-                     OptionsFor(request_, model, &examples_, group_.size()));
-    ASSIGN_OR_RETURN(const int64_t largest, LargestBatch(model));
-    options.max_batch = std::min(options.max_batch, largest);
-    options.device = device_;
+    ASSIGN_OR_RETURN(const TrainingOptions options, OptionsFor(request_, model, data_, group_.size(), device_));
     return CompileTraining(model, options);
   }
 
@@ -279,7 +289,8 @@ class Run {
   std::shared_ptr<Communicator> communicator_;
   Group group_;
   std::shared_ptr<const Device> device_;
-  Examples examples_;
+  std::shared_ptr<Dumper> dump_;
+  Data data_;
   FitOptions fit_;
   ProgressBar bar_;
   std::optional<MetricsLog> log_;

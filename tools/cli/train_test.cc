@@ -99,6 +99,43 @@ class Train : public testing::Test {
   ScratchFolder folder_;
 };
 
+TEST_F(Train, SwapsAsItsFlagsDirect) {
+  const json losses = Json(kRun, "--steps 3")["losses"];
+  const auto log_of = [&](std::string_view flags) {
+    const Outcome outcome = Thimble(absl::StrCat(kRun, "--steps 3 --json ", flags));
+    EXPECT_EQ(outcome.status, 0) << flags << ": " << outcome.err;
+    EXPECT_EQ(json::parse(outcome.out, nullptr, false)["losses"], losses) << flags;
+    return outcome.err;
+  };
+  EXPECT_THAT(log_of("--swap-tensors 1"), HasSubstr("swapped tensors: 1;"));
+  EXPECT_THAT(log_of("--swap-tensors all --swap-trigger direct-order --swap-min-ahead 2 "
+                     "--swap-max-ahead 3 --swap-share-within 2 --no-swap-type Dropout"),
+              testing::ContainsRegex("swapped tensors: [1-9]"));
+  for (const char* flag : {"--swap-type", "--no-swap-type", "--swap-scope", "--no-swap-scope",
+                           "--swap-from-op", "--swap-from-scope"}) {
+    const Outcome outcome = Thimble(absl::StrCat(kRun, "--steps 1 ", flag, " Absent"));
+    EXPECT_EQ(outcome.status, 1) << flag;
+    EXPECT_THAT(outcome.err, HasSubstr("'Absent'")) << flag;
+  }
+  EXPECT_EQ(Thimble(absl::StrCat(kRun, "--steps 1 --swap-trigger sideways")).status, 2);
+}
+
+TEST_F(Train, AFullSpillFolderLeavesTheCheckpointWhole) {
+  WriteData("many.npz", Points(4096));
+  const std::string run =
+      "train stateful.onnx --inputs many.npz --labels labels --batch 4096 --loss cross-entropy "
+      "--optimizer sgd --lr 0.01 --swap-tensors all --spill-dir . --checkpoint kept --resume ";
+  Json(run, "--steps 2");
+  const std::string checkpoint = Read("kept/checkpoint.bin");
+  const Outcome outcome = RunSubprocess(
+      absl::StrSplit(absl::StrCat("tools/thimble ", run, "--steps 4"), ' '),
+      {.environment = {"BUILD_WORKING_DIRECTORY=" + folder_.path()}, .file_size_limit = 16 << 10});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("has no room for a spill file"));
+  EXPECT_EQ(Read("kept/checkpoint.bin"), checkpoint);
+  EXPECT_EQ(Json(run, "--steps 4")["resumed_steps"], 2);
+}
+
 TEST_F(Train, WritesBesideItsCheckpointButNeverOverIt) {
   Json(kRun, "--steps 1 --checkpoint run --save run/m.onnx --log run/log.jsonl");
   const std::string checkpoint = Read("run/checkpoint.bin");

@@ -105,8 +105,8 @@ cc_test(
         "//ir/rules:verify",
         "//ir/text",
         "//third_party:googletest_main",
-        "//third_party:onnx",
         "//tools/testing:allocations",
+        "//tools/testing:onnx_text",
     ],
 )
 

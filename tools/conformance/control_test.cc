@@ -8,11 +8,12 @@
 #include "ir/rules/verify.h"
 #include "ir/testing/tensors.h"
 #include "ir/text/text.h"
-#include "onnx/defs/parser.h"
 #include "thimble/compiler.h"
+#include "thimble/state.h"
 #include "tools/conformance/device_checks.h"
 #include "tools/conformance/random_control.h"
 #include "tools/testing/allocations.h"
+#include "tools/testing/onnx_text.h"
 
 namespace thimble {
 namespace {
@@ -20,12 +21,7 @@ namespace {
 using testing::HasSubstr;
 
 Model OnnxText(std::string_view text) {
-  const std::string whole =
-      absl::StrCat(R"(<ir_version: 10, opset_import: ["" : 18]> model )", text);
-  onnx::ModelProto model;
-  const auto status = onnx::OnnxParser::Parse(model, whole.c_str());
-  EXPECT_TRUE(status.IsOK()) << status.ErrorMessage();
-  return Model::FromBytes(model.SerializeAsString(), "model.onnx").value();
+  return Model::FromBytes(OnnxModelBytes(text), "model.onnx").value();
 }
 
 Tensor Floats(const std::vector<float>& values) {
@@ -39,7 +35,7 @@ Runner RunnerOf(const Model& model) {
 }
 
 constexpr std::string_view kRunningSum = R"(
-    (float[t] x, bool c) => (float[t] y) {
+    g (float[t] x, bool c) => (float[t] y) {
       zero = Constant<value = float {0}>()
       y = If(c) <
         then_branch = a() => (float[t] sums) {
@@ -52,7 +48,7 @@ constexpr std::string_view kRunningSum = R"(
     })";
 
 constexpr std::string_view kPositives = R"(
-    (float[n] x) => (float[m] y) {
+    g (float[n] x) => (float[m] y) {
       zero = Constant<value = float {0}>()
       mask = Greater(x, zero)
       y = Compress(x, mask)
@@ -113,7 +109,7 @@ TEST(Control, MemorySettlesAndAResultMayBeTheNextInput) {
 TEST(Control, BranchesShareAWeightThatCanBeSwapped) {
   const auto model = [](std::string_view weights) {
     return OnnxText(
-        absl::StrCat("(float[2] x, bool c) => (float[2] y) <float[2] w = {", weights, R"(}> {
+        absl::StrCat("g (float[2] x, bool c) => (float[2] y) <float[2] w = {", weights, R"(}> {
       y = If(c) <then_branch = a() => (float[2] p) { p = Mul(x, w) },
                  else_branch = b() => (float[2] s) { s = Add(x, w) }> })"));
   };
@@ -128,7 +124,7 @@ TEST(Control, BranchesShareAWeightThatCanBeSwapped) {
 }
 
 TEST(Control, ABranchRequiresOnlyWhenItRunsAndASessionThenFixesTheSizes) {
-  const Model model = OnnxText(R"((float[n] x, float[m] z, bool c) => (float[n] y) {
+  const Model model = OnnxText(R"(g (float[n] x, float[m] z, bool c) => (float[n] y) {
       y = If(c) <then_branch = a() => (float[n] s) { s = Add(x, z) },
                  else_branch = b() => (float[n] i) { i = Identity(x) }> })");
   Runner runner = RunnerOf(model);
@@ -143,7 +139,7 @@ TEST(Control, ABranchRequiresOnlyWhenItRunsAndASessionThenFixesTheSizes) {
 
 TEST(Control, ALoopGrowsWhatItCarriesUntilItsConditionFails) {
   Runner runner = RunnerOf(OnnxText(R"(
-      (int64 most, float[1] seed) => (float[n] all, int64[k] trips) {
+      g (int64 most, float[1] seed) => (float[n] all, int64[k] trips) {
         yes = Constant<value = bool {1}>()
         all, trips = Loop<body = f(int64 i, bool c, float[n] v) => (bool on, float[m] w, int64 j) {
           sum = ReduceSum(v)
@@ -161,7 +157,7 @@ TEST(Control, ALoopGrowsWhatItCarriesUntilItsConditionFails) {
 
 TEST(Control, SizesAndSlicesComeFromData) {
   Runner runner = RunnerOf(OnnxText(R"(
-      (float[n] x) => (float[k] tail, float[m, 2] wide) {
+      g (float[n] x) => (float[k] tail, float[m, 2] wide) {
         least = ReduceMin(x)
         start = Cast<to = 7>(least)
         end = Constant<value = int64[1] {1000}>()
@@ -179,9 +175,25 @@ TEST(Control, SizesAndSlicesComeFromData) {
   EXPECT_EQ(runner.Run({Floats({1, 3, 2})}).value()[0], Floats({3, 2}));
 }
 
+TEST(Control, AnEmptySelectionCanBeSlicedAndItsFirstElementBroadcasts) {
+  const std::string slices = R"({
+      zero = Constant<value = float {0}>()
+      mask = Greater(x, zero)
+      kept = Compress(x, mask)
+      start = Constant<value = int64[1] {0}>()
+      one = Constant<value = int64[1] {1}>()
+      end = Constant<value = int64[1] {1000}>()
+      head = Slice(kept, start, one)
+      rest = Slice(kept, one, end))";
+  Runner parts = RunnerOf(OnnxText("g (float[n] x) => (head, rest)" + slices + "}"));
+  EXPECT_TRUE(AllClose(parts.Run({Floats({-1})}).value(), {Floats({}), Floats({})}, 0));
+  Runner offsets = RunnerOf(OnnxText("g (float[n] x) => (y)" + slices + " y = Sub(rest, head) }"));
+  EXPECT_EQ(offsets.Run({Floats({2, -1, 5, 9})}).value()[0], Floats({3, 7}));
+}
+
 TEST(Control, AnLstmOfAnyLengthIsCompiledOnce) {
   const Model model = OnnxText(R"(
-      (float[t, 2, 3] x, float[2, 8, 3] w, float[2, 8, 2] r, int32[2] lengths) => (y, h, c) {
+      g (float[t, 2, 3] x, float[2, 8, 3] w, float[2, 8, 2] r, int32[2] lengths) => (y, h, c) {
         y, h, c = LSTM<hidden_size = 2, direction = "bidirectional">(x, w, r, "", lengths) })");
   Runner looped = RunnerOf(model);
   for (const int steps : {1, 5}) {
@@ -191,6 +203,48 @@ TEST(Control, AnLstmOfAnyLengthIsCompiledOnce) {
     Runner unrolled = Runner::Create(Compile(model, {.dims = {{"t", steps}}}).value()).value();
     EXPECT_TRUE(AllClose(looped.Run(inputs).value(), unrolled.Run(inputs).value(), 1e-5));
   }
+}
+
+TEST(Control, ALoopOverAnUnboundTensorAppendsWithoutBeingUnrolled) {
+  Runner runner = RunnerOf(OnnxText(R"(
+      g (float[2, t] x) => (float[2, t] stacked, float[n] joined) {
+        one = Constant<value = int64 {1}>()
+        columns = SplitToSequence<axis = 1, keepdims = 0>(x, one)
+        count = SequenceLength(columns)
+        none = SequenceEmpty()
+        zero = Constant<value = float[2] {0, 0}>()
+        sums, last = Loop<body = f(int64 i, bool c, seq(float[2]) l, float[2] s) =>
+                                  (bool on, seq(float[2]) m, float[2] n) {
+          on = Identity(c)
+          column = SequenceAt(columns, i)
+          n = Add(s, column)
+          m = SequenceInsert(l, n)
+        }>(count, "", none, zero)
+        stacked = ConcatFromSequence<axis = 1, new_axis = 1>(sums)
+        joined = ConcatFromSequence<axis = 0>(sums) })"));
+  EXPECT_TRUE(AllClose(runner.Run({Floats({1, 2, 3, 4, 5, 6}).Reshaped({2, 3})}).value(),
+                       {Floats({1, 3, 6, 4, 9, 15}).Reshaped({2, 3}), Floats({1, 4, 3, 9, 6, 15})}, 0));
+  EXPECT_EQ(runner.Run({Floats({1, 2}).Reshaped({2, 1})}).value()[1], Floats({1, 2}));
+}
+
+TEST(Control, StateMayPassThroughALoopOrHaveASizeFromData) {
+  const Model model = OnnxText(R"(g (float[1] s, float[n] kept, float[t] x) => (float[1] next, float[m] more) {
+      next = Scan<num_scan_inputs = 1, body = f(float[1] a, float e) => (float[1] b) {
+        p = Mul(e, s)
+        b = Add(a, p)
+      }>(s, x)
+      zero = Constant<value = float {0}>()
+      mask = Greater(x, zero)
+      new = Compress(x, mask)
+      more = Concat<axis = 0>(kept, new) })").WithState({{"s", "next"}, {"kept", "more"}}).value();
+  Runner runner = RunnerOf(model);
+  State state = runner.CreateState().value();
+  ASSERT_EQ(state.Set("s", Floats({1})), absl::OkStatus());
+  for (const Tensor& x : {Floats({2, -1, 3}), Floats({}), Floats({1})}) {
+    ASSERT_EQ(runner.Run({{"x", x}}, state).status(), absl::OkStatus());
+  }
+  EXPECT_EQ(state.Get("s").value(), Floats({10}));
+  EXPECT_EQ(state.Get("kept").value(), Floats({2, 3, 1}));
 }
 
 TEST(Control, ABudgetUnrollsWhatItCanAndRefusesTheRest) {
@@ -206,7 +260,7 @@ TEST(Control, ABudgetUnrollsWhatItCanAndRefusesTheRest) {
 
 TEST(Control, SequencesAndOptionalsGoByName) {
   const Session session = Session::Create(OnnxText(R"(
-      (seq(float[n]) s, optional(float[n]) more) => (seq(float[n]) longer) {
+      g (seq(float[n]) s, optional(float[n]) more) => (seq(float[n]) longer) {
         has = OptionalHasElement(more)
         longer = If(has) <
           then_branch = a() => (seq(float[n]) p) { x = OptionalGetElement(more) p = SequenceInsert(s, x) },

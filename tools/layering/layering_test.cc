@@ -47,7 +47,7 @@ std::vector<Rule> Rules() {
       {"//backends/cpu", opencl, {}},
       {"//backends/cpu/kernels",
        {"/"},
-       {"//backends/cpu/kernels", "//ir:scalar", "//third_party:highway",
+       {"//backends/cpu/kernels", "//ir:scalar", "//ir:scalar.join", "//third_party:highway",
         "//third_party/precompiled"}},
   };
 }

@@ -41,7 +41,15 @@ def fan(n: Net, nodes: int) -> str:
     return n.op("Concat", *parts, axis=1)
 
 
-KINDS: list[Callable[[Net, int], str]] = [chain, blocks, fan]
+def views(n: Net, nodes: int) -> str:
+    """Ops that cancel, so that one value stands for all."""
+    x = n.data(2, WIDTH)
+    for _ in range(nodes // 4):
+        x = n.op("Identity", n.op("Transpose", n.op("Cast", n.op("Transpose", x), to=1)))
+    return n.op("Relu", x)
+
+
+KINDS: list[Callable[[Net, int], str]] = [chain, blocks, fan, views]
 
 
 def main() -> int:

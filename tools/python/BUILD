@@ -35,6 +35,7 @@ cc_library(
         "session.h",
     ],
     copts = COPTS,
+    linkstatic = True,
     deps = [
         "//:compiler",
         "//backends:device",
@@ -63,6 +64,7 @@ cc_library(
         "training.cc",
     ],
     copts = COPTS + UNOPTIMISED,
+    linkstatic = True,
     deps = [
         ":core",
         "//:compiler",

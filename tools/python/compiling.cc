@@ -26,7 +26,7 @@ ItemSources ToSources(nb::handle iterables, Callbacks& callbacks) {
     sources[name] = [&callbacks, name, iterator = items.ptr(),
                      owner = KeepAlive(items)]() -> absl::StatusOr<std::optional<Tensor>> {
       std::optional<Tensor> item;
-      const absl::Status status = callbacks.Run([&] {
+      absl::Status status = callbacks.Run([&] {
         const nb::object next = nb::steal(PyIter_Next(iterator));
         if (next.is_valid()) item = ToTensor(next, name);
         if (PyErr_Occurred() != nullptr) nb::raise_python_error();

@@ -1,6 +1,7 @@
 #include "tools/testing/subprocess.h"
 
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -63,11 +64,17 @@ Outcome RunSubprocess(std::vector<std::string> words, SubprocessOptions options)
   // The child would inherit a test runner's choice to ignore it.
   std::signal(SIGPIPE, SIG_DFL);
 
+  rlimit own = {};
+  PCHECK(getrlimit(RLIMIT_FSIZE, &own) == 0);
+  rlimit inherited = own;
+  if (options.file_size_limit != 0) inherited.rlim_cur = options.file_size_limit;
+  PCHECK(setrlimit(RLIMIT_FSIZE, &inherited) == 0);
   pid_t child = 0;
   CHECK_EQ(posix_spawn(&child, words.front().c_str(), &actions, nullptr,
                        NullTerminated(words).data(), NullTerminated(options.environment).data()),
            0)
       << "cannot start " << words.front();
+  PCHECK(setrlimit(RLIMIT_FSIZE, &own) == 0);
   posix_spawn_file_actions_destroy(&actions);
   close(unread[1]);
   if (options.while_running) options.while_running(child);

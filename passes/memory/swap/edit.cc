@@ -35,7 +35,9 @@ std::vector<SwapIn> ChooseSwapIns(const Graph& graph, const Levels& levels,
         place - levels.PlaceOf(ins.back().consumers[0]) <= *options.share_within) {
       ins.back().consumers.push_back(consumer);
     } else if (const NodeId trigger = triggers.Find(producer, consumer); trigger != kNoNode) {
-      ins.push_back({trigger, {consumer}});
+      // A second copy would arrive while the first is still there.
+      if (ins.empty() || ins.back().consumers.back() <= trigger) ins.push_back({trigger});
+      ins.back().consumers.push_back(consumer);
     }
   }
   return ins;

@@ -113,6 +113,8 @@ TEST(InsertSwaps, CloseConsumersShareASwapInEvenThroughViews) {
   EXPECT_EQ(Swaps(kText, {.trigger = kDirectOrder}), "a@g0 a@g1 a@g3");
   EXPECT_EQ(Swaps(kText, {.trigger = kDirectOrder, .share_within = 2}), "a@g0 a@g3");
   EXPECT_EQ(Swaps(kText, {.trigger = kDirectOrder, .share_within = 3}), "a@g0");
+  // Those whose copies would be in memory together always share one.
+  EXPECT_EQ(Swaps(kText, {.min_ahead = 2, .trigger = kDirectOrder}), "a@b a@g2");
 }
 
 TEST(InsertSwaps, SwapsALongSkipOnlyPastTheThreshold) {
