@@ -66,8 +66,8 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-// Returns `visit(std::type_identity<T>{})` for the C++ type T that stores `type`. For a compact type
-// that is uint8_t, which holds the code and not the value.
+// Returns `visit(std::type_identity<T>{})` for the C++ type T that stores `type`. For a compact
+// type that is uint8_t, which holds the code and not the value.
 template <typename Visitor>
 constexpr decltype(auto) VisitDType(DType type, Visitor&& visit) {
   switch (type) {

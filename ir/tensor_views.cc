@@ -134,7 +134,8 @@ absl::Status Tensor::SetShape(Ints shape) {
                                                        ToString(shape), " of ", bytes, " bytes"));
     }
     std::shared_ptr<void> owner(data, std::free);
-    *this = Borrow(dtype_, std::move(shape), std::align(kLine, bytes, data, room), std::move(owner));
+    *this =
+        Borrow(dtype_, std::move(shape), std::align(kLine, bytes, data, room), std::move(owner));
     source_ = Source::kOwn;
   }
   return absl::OkStatus();

@@ -1,6 +1,6 @@
 # The CPU backend: its target for the compiler, and steps that spread vector kernels over threads.
 
-load("//third_party/precompiled:cc.bzl", "cc_library", "cc_test")
+load("//third_party/precompiled:cc.bzl", "cc_binary", "cc_library", "cc_test")
 
 cc_library(
     name = "thread_pool",
@@ -49,6 +49,8 @@ cc_library(
         "tile_loop.cc",
         "winograd_conv.cc",
         "winograd_filter_grad.cc",
+        "winograd_filters.cc",
+        "winograd_filters.h",
     ],
     hdrs = [
         "geometry.h",
@@ -135,5 +137,18 @@ cc_test(
         "//ir/text",
         "//third_party:abseil",
         "//third_party:googletest_main",
+    ],
+)
+
+cc_binary(
+    name = "steps_benchmark",
+    testonly = True,
+    srcs = ["steps_benchmark.cc"],
+    tags = ["manual"],
+    deps = [
+        ":cpu",
+        ":steps",
+        "//third_party:abseil",
+        "//third_party:benchmark",
     ],
 )

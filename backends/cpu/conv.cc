@@ -66,9 +66,10 @@ std::unique_ptr<Kernel> MakeConvolution(const CpuContext& context, const KernelC
   const Geometry geometry(call.attributes, call.inputs[0], call.outputs[0],
                           WindowOf(call.inputs[1]));
   std::unique_ptr<Kernel> kernel;
-  if (!is_packed && WinogradPays(call, geometry, call.inputs[0], call.outputs[0]))
-    kernel =
-        IfWithinLimit(call, MakeWinogradConv(context, call, geometry, /*is_input_grad=*/false));
+  if (WinogradPays(call, geometry, call.inputs[0], call.outputs[0], is_packed)) {
+    const FilterForm form = is_packed ? FilterForm::kPacked : FilterForm::kPlain;
+    kernel = IfWithinLimit(call, MakeWinogradConv(context, call, geometry, form));
+  }
   if (kernel == nullptr) {
     const int64_t groups = call.attributes.GetInt("groups");
     kernel =

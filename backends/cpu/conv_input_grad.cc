@@ -223,7 +223,7 @@ std::unique_ptr<Kernel> MakeConvInputGrad(const CpuContext& context, const Kerne
                           WindowOf(call.inputs[1]));
   std::unique_ptr<Kernel> kernel;
   if (WinogradPays(call, geometry, call.outputs[0], call.inputs[0]))
-    kernel = IfWithinLimit(call, MakeWinogradConv(context, call, geometry, /*is_input_grad=*/true));
+    kernel = IfWithinLimit(call, MakeWinogradConv(context, call, geometry, FilterForm::kAdjoint));
   if (kernel == nullptr)
     kernel = IfWithinLimit(call, std::make_unique<ConvInputGrad>(context, call, geometry));
   return kernel != nullptr ? std::move(kernel) : MakeLeanConvInputGrad(context, call, geometry);

@@ -18,6 +18,8 @@ class Epilogue {
   // that has no Finish passes `in_registers` as false.
   Epilogue(const KernelTable& kernels, const KernelCall& call, bool in_registers = true);
 
+  bool has_rest() const { return rest_.has_value(); }
+
   // These take all of the call's operands, and the place in the result where a block starts.
   Finish FinishAt(Operands operands, int64_t row, int64_t column) const;
   void ApplyRest(Operands operands, int64_t row, int64_t column, int64_t rows,

@@ -107,6 +107,19 @@ TEST(Winograd, AgreesWithRaggedTilesAndBlocksAndAnyPadding) {
   }
 }
 
+TEST(Winograd, KeepsAnInfinityOrNanToItsOwnWindows) {
+  for (int seed = 0; seed < 12; ++seed) {
+    Dice dice(seed);
+    const Attributes conv = Conv2D(1, {1, 1}, {1, 1});
+    Tensor x = dice.Random(seed % 2 == 0 ? Ints{2, 27, 30, 16} : Ints{3, 7, 8, 80});
+    const Tensor w = dice.Random({seed % 2 == 0 ? 16 : 80, x.shape()[3], 3, 3});
+    ASSERT_TRUE(WinogradPaysFor(conv, x, w));
+    for (const float value : {kNan, kInfinity, -kInfinity})
+      x.values<float>()[dice.Between(0, x.size() - 1)] = value;
+    ASSERT_TRUE(AgreesWithEpilogue(Op::kConv, conv, {x, w}, dice)) << seed;
+  }
+}
+
 TEST(Winograd, IsNotChosenWhereFewPixelsShareTheFilters) {
   Dice dice(4);
   EXPECT_FALSE(WinogradPaysFor(Conv2D(1, {1, 1}, {1, 1}), dice.Random({2, 2, 2, 64}),

@@ -87,5 +87,20 @@ TEST(NarrowConv, AgreesOnRandomWindows) {
   }
 }
 
+TEST(NarrowConv, AgreesByWinogradsMethod) {
+  for (const DType type : kCodeTypes) {
+    Dice dice(static_cast<uint64_t>(type));
+    const Attributes conv = {{"strides", Ints{1, 1}}, {"dilations", Ints{1, 1}},
+                             {"low", Shape{1, 1}},    {"high", Shape{1, 1}},
+                             {"groups", int64_t{1}},  {"channels_last", int64_t{1}},
+                             {"block", int64_t{1}}};
+    ASSERT_TRUE(
+        AgreesWithEpilogue(Op::kConv, conv,
+                           {dice.Random({1, 12, 15, 80}), RandomCodes(dice, {48, 80, 3, 3}, type),
+                            dice.Random({1, 48}), RandomCodes(dice, {1, 48}, type)},
+                           dice));
+  }
+}
+
 }  // namespace
 }  // namespace thimble

@@ -1,5 +1,6 @@
 // Winograd's F(4x4, 3x3): a 3x3 convolution, or one of its gradients, as 36 matrix products with a
-// quarter of the multiplications. An infinity or NaN in an operand may spread over its whole tile.
+// quarter of the multiplications. In the gradient of filters, an infinity or NaN may spread over
+// all nine taps.
 #pragma once
 
 #include <array>
@@ -11,13 +12,16 @@
 
 namespace thimble {
 
+// Filters [M, C, 3, 3] as they are; the same for the gradient of the input; or in kFilterPacking.
+enum class FilterForm : uint8_t { kPlain, kAdjoint, kPacked };
+
 // Whether the method applies to the convolution from `x` to `y`, and costs less than the direct
 // one. The answer holds for its gradients too, and depends on no property of the machine.
 bool WinogradPays(const KernelCall& call, const Geometry& geometry, const Operand& x,
-                  const Operand& y);
+                  const Operand& y, bool is_packed = false);
 
 std::unique_ptr<Kernel> MakeWinogradConv(const CpuContext& context, const KernelCall& call,
-                                         const Geometry& geometry, bool is_input_grad);
+                                         const Geometry& geometry, FilterForm form);
 std::unique_ptr<Kernel> MakeWinogradFilterGrad(const CpuContext& context, const KernelCall& call,
                                                const Geometry& geometry);
 

@@ -3,12 +3,14 @@
 //
 // Transformed, the input is 2.25 times and the filters 4 times their size. Only the smaller of the
 // two is kept in memory for all threads; each task transforms its own block of the other,
-// multiplies and transforms back while all that is in its cache.
+// multiplies and transforms back while all that is in its cache. Constant filters are transformed
+// at every run too, which is quicker than reading four times their bytes from memory.
 #include <array>
 
 #include "backends/cpu/denormals.h"
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/winograd.h"
+#include "backends/cpu/winograd_filters.h"
 
 namespace thimble {
 namespace winograd {
@@ -28,21 +30,24 @@ constexpr std::array<float, kMaxDepth> kZeros = {};
 
 class Conv final : public Kernel {
  public:
-  Conv(const CpuContext& context, const KernelCall& call, const Geometry& geometry,
-       bool is_input_grad)
+  Conv(const CpuContext& context, const KernelCall& call, const Geometry& geometry, FilterForm form)
       : context_(context),
-        is_input_grad_(is_input_grad),
+        is_input_grad_(form == FilterForm::kAdjoint),
         tiles_(call.outputs[0]),
         in_(call.inputs[0], Padding(geometry.axes[1]), Padding(geometry.axes[2])),
         out_(call.outputs[0]),
-        epilogue_(*context.kernels, call, /*in_registers=*/false) {
+        filters_(*context.kernels, call, form),
+        epilogue_(*context.kernels, call) {
     const int64_t threads = context.pool->threads();
-    shares_filters_ = tiles_.count >= 2 * out_.channels &&
-                      kPoints * in_.channels * out_.channels <= kMaxSharedFloats;
-    block_tiles_ = shares_filters_ ? std::min(kOwnTiles, DivideUp(tiles_.count, threads))
-                                   : EvenBlock(tiles_.count, kSharedTiles);
+    shares_filters_ =
+        tiles_.count >= out_.channels && kPoints * in_.channels * out_.channels <= kMaxSharedFloats;
+    block_tiles_ = shares_filters_
+                       ? DivideUp(tiles_.count, RoundUp(DivideUp(tiles_.count, kOwnTiles), threads))
+                       : EvenBlock(tiles_.count, kSharedTiles);
     block_depth_ = EvenBlock(in_.channels, shares_filters_ ? kMaxDepth : kOwnDepth, kPanelWidth);
-    block_columns_ = EvenBlock(out_.channels, kMaxColumns, kPanelWidth);
+    const bool has_few_columns = !shares_filters_ && out_.channels < threads * kMaxColumns;
+    block_columns_ =
+        EvenBlock(out_.channels, has_few_columns ? kPanelWidth : kMaxColumns, kPanelWidth);
     slices_ = DivideUp(in_.channels, block_depth_);
     column_blocks_ = DivideUp(out_.channels, block_columns_);
     input_stride_ = PointStride(block_tiles_ * block_depth_);
@@ -61,7 +66,8 @@ class Conv final : public Kernel {
       for (int64_t tile = 0; tile < tiles_.count; tile += block_tiles_)
         RunByColumns(operands, tile, As<float>(scratch));
       // Blocks of columns are too narrow for an epilogue to run quickly.
-      ForRanges(*context_.pool, tiles_.count, kTile * kTile * out_.channels,
+      ForRanges(*context_.pool, epilogue_.has_rest() ? tiles_.count : 0,
+                kTile * kTile * out_.channels,
                 [&](int64_t begin, int64_t end, int) { ApplyEpilogue(operands, begin, end); });
     }
     return absl::OkStatus();
@@ -77,8 +83,8 @@ class Conv final : public Kernel {
     return is_input_grad_ ? 2 - axis.low : axis.low;
   }
 
-  // The depth is cut into slices. For each slice and point, the inputs are [tiles][depth] and the
-  // filters a packed matrix. For each point, the products are [tiles][columns].
+  // The depth is cut into slices. For each slice and point, the inputs and the filters are the
+  // factors of a TileProduct. For each point, the products are [tiles][columns].
   int64_t InputFloats() const { return slices_ * kPoints * input_stride_; }
   int64_t FilterFloats() const { return kPoints * filter_stride_; }
   int64_t ProductFloats() const { return kPoints * product_stride_; }
@@ -115,7 +121,11 @@ class Conv final : public Kernel {
         for (int64_t i = 0; i < all.tiles; ++i) TransformInput(operands, all.tile, i, inputs);
         for (int64_t part = 0; part < parts; ++part) {
           const Block block = BlockAt(all.tile, part / slices_);
-          Multiply(block, part % slices_, inputs, filters(part), products);
+          const float* next = filters(part);
+          Multiply(block, part % slices_, inputs, filters(part), products, [&](int64_t point) {
+            next = point + 1 < kPoints ? next + filter_stride_ : filters(part + 1);
+            return std::as_bytes(std::span(next, block_depth_ * block_columns_));
+          });
           if ((part + 1) % slices_ == 0) TransformProducts(operands, block, products);
         }
       }
@@ -137,7 +147,17 @@ class Conv final : public Kernel {
       const ScopedFlushDenormals flush;
       for (int64_t slice = 0; slice < slices_; ++slice) {
         TransformFilters(operands, block, slice, filters);
-        Multiply(block, slice, scratch, filters, products);
+        const bool is_last = slice + 1 == slices_;
+        const int64_t next_column = block.column + (is_last ? block_columns_ : 0);
+        const int64_t next_slice = is_last ? 0 : slice + 1;
+        // The points share out the next filters: half a tap of a panel each.
+        Multiply(block, slice, scratch, filters, products, [&](int64_t point) {
+          const int64_t half = DepthOf(next_slice) / 2;
+          const int64_t panel = point / (2 * kTaps) * kPanelWidth;
+          if (panel >= block_columns_) return std::span<const std::byte>();
+          return filters_.Stretch(operands, next_column + panel, point / 2 % kTaps,
+                                  next_slice * block_depth_ + point % 2 * half, half);
+        });
       }
       TransformProducts(operands, block, products);
     });
@@ -150,88 +170,128 @@ class Conv final : public Kernel {
       const float* x = As<float>(operands[0]) + slice * block_depth_;
       const auto from = in_.Pixels<kPatch>(x, corner, kZeros.data());
       const auto to =
-          EachPoint(inputs + slice * kPoints * input_stride_ + index * block_depth_, input_stride_);
+          EachPoint(inputs + slice * kPoints * input_stride_ + index * kPanelWidth, input_stride_);
       context_.kernels->transform_tile({.kind = TileTransform::Kind::kInput,
                                         .from = from.data(),
                                         .to = to.data(),
                                         .panels = DepthOf(slice) / kPanelWidth,
+                                        .to_stride = block_tiles_ * kPanelWidth,
                                         .from_ahead = in_.Ahead()});
     }
   }
 
-  // A square of 16 by 16 filters at a time is first transposed, so that columns lie across lanes.
   void TransformFilters(Operands operands, const Block& block, int64_t slice,
                         float* filters) const {
-    const KernelTable& kernels = *context_.kernels;
-    alignas(64) float square[kPanelWidth][kTaps][kPanelWidth];
-    std::array<const float*, kTaps> taps;
-    for (int64_t i = 0; i < kTaps; ++i) taps[i] = square[0][is_input_grad_ ? kTaps - 1 - i : i];
-    const float* w = As<float>(operands[1]);
+    Filters::Square square;
     for (int64_t panel = 0; panel < block.columns; panel += kPanelWidth) {
       for (int64_t k = 0; k < DepthOf(slice); k += kPanelWidth) {
-        const int64_t column = block.column + panel;
-        const int64_t depth = slice * block_depth_ + k;
-        if (is_input_grad_) {
-          for (int64_t i = 0; i < kPanelWidth; ++i) {
-            kernels.copy(sizeof(float), kTaps, kPanelWidth,
-                         {w + ((depth + i) * out_.channels + column) * kTaps, 1, kTaps},
-                         {square[i], kPanelWidth});
-          }
-        } else {
-          kernels.copy(sizeof(float), kPanelWidth * kTaps, kPanelWidth,
-                       {w + (column * in_.channels + depth) * kTaps, 1, in_.channels * kTaps},
-                       {square, kPanelWidth});
-        }
+        filters_.Read(operands, block.column + panel, slice * block_depth_ + k, square);
         const auto to = EachPoint(filters + panel * block_depth_ + k * kPanelWidth, filter_stride_);
-        kernels.transform_tile({.kind = TileTransform::Kind::kFilter,
-                                .from = taps.data(),
-                                .to = to.data(),
-                                .panels = kPanelWidth,
-                                .from_stride = kTaps * kPanelWidth});
+        context_.kernels->transform_tile({.kind = TileTransform::Kind::kFilter,
+                                          .from = square.taps.data(),
+                                          .to = to.data(),
+                                          .panels = kPanelWidth,
+                                          .from_stride = square.stride});
       }
     }
   }
 
+  // `ahead(point)` gives what to fetch during each point's product.
+  template <typename Ahead>
   void Multiply(const Block& block, int64_t slice, const float* inputs, const float* filters,
-                float* products) const {
-    std::array<const float*, std::max(kOwnTiles, kSharedTiles)> rows;
-    inputs += slice * kPoints * input_stride_;
-    for (int64_t i = 0; i < block.tiles; ++i) rows[i] = inputs + i * block_depth_;
+                float* products, const Ahead& ahead) const {
+    TileProduct product = {.a_stride = block_tiles_ * kPanelWidth,
+                           .b_stride = block_depth_ * kPanelWidth,
+                           .depth = DepthOf(slice),
+                           .rows = block.tiles,
+                           .columns = block.columns,
+                           .out_stride = block_columns_,
+                           .accumulate = slice > 0};
     for (int64_t point = 0; point < kPoints; ++point) {
-      const int64_t offset = point * input_stride_;
-      // What is fetched meanwhile is the next of the shared operand.
-      const float* next = shares_filters_ ? filters + (point + 1) * filter_stride_
-                                          : inputs + offset + input_stride_;
-      context_.kernels->gemm({.rows = std::span(rows).first(block.tiles),
-                              .run_offsets = {&offset, 1},
-                              .run_length = DepthOf(slice),
-                              .panels = filters + point * filter_stride_,
-                              .columns = block.columns,
-                              .out = products + point * product_stride_,
-                              .out_stride = block_columns_,
-                              .next_panels = next,
-                              .panel_stride = block_depth_ * kPanelWidth,
-                              .accumulate = slice > 0});
+      product.a = inputs + (slice * kPoints + point) * input_stride_;
+      product.b = filters + point * filter_stride_;
+      product.out = products + point * product_stride_;
+      product.ahead = ahead(point);
+      context_.kernels->multiply_tiles(product);
     }
   }
 
   void TransformProducts(Operands operands, const Block& block, const float* products) const {
     alignas(64) float unwanted[kMaxColumns];
     float* y = As<float>(operands.back()) + block.column;
+    const Finish finish = epilogue_.FinishAt(operands, 0, block.column);
+    std::array<const float*, kTile * kTile> residuals;
     for (int64_t i = 0; i < block.tiles; ++i) {
+      const Tiles::Corner corner = tiles_.At(block.tile + i);
       const auto from = EachPoint(products + i * block_columns_, product_stride_);
-      const auto to = out_.Pixels<kTile>(y, tiles_.At(block.tile + i), &unwanted[0]);
-      context_.kernels->transform_tile({.kind = TileTransform::Kind::kOutput,
-                                        .from = from.data(),
-                                        .to = to.data(),
-                                        .panels = block.columns / kPanelWidth,
-                                        .to_ahead = out_.Ahead()});
+      const auto to = out_.Pixels<kTile>(y, corner, &unwanted[0]);
+      if (finish.residual_stride != 0) {
+        residuals = out_.Pixels<kTile>(finish.residual, corner, kZeros.data());
+      } else {
+        residuals.fill(finish.residual);
+      }
+      const bool is_finite = context_.kernels->transform_tile(
+          {.kind = TileTransform::Kind::kOutput,
+           .from = from.data(),
+           .to = to.data(),
+           .panels = block.columns / kPanelWidth,
+           .to_ahead = out_.Ahead(),
+           .finish = finish,
+           .residuals = finish.residual != nullptr ? residuals.data() : nullptr});
+      if (!is_finite) ComputeDirectly(operands, block, corner);
+    }
+  }
+
+  // The transforms would spread an infinity or NaN over its whole tile.
+  void ComputeDirectly(Operands operands, const Block& block, Tiles::Corner corner) const {
+    const KernelTable& kernels = *context_.kernels;
+    static constexpr int64_t kOneRun = 0;
+    alignas(64) float sums[kTile * kTile][kMaxColumns] = {};
+    alignas(64) float panel[kPanelWidth * kPanelWidth];
+    std::array<const float*, kTile * kTile> rows;
+    Filters::Square square;
+    for (int64_t channel = 0; channel < in_.channels; channel += kPanelWidth) {
+      const auto patch =
+          in_.Pixels<kPatch, const float>(As<float>(operands[0]) + channel, corner, kZeros.data());
+      for (int64_t column = 0; column < block.columns; column += kPanelWidth) {
+        filters_.Read(operands, block.column + column, channel, square);
+        for (int64_t tap = 0; tap < kTaps; ++tap) {
+          kernels.copy(sizeof(float), kPanelWidth, kPanelWidth, {square.taps[tap], square.stride},
+                       {panel, kPanelWidth});
+          for (int64_t i = 0; i < kTile * kTile; ++i)
+            rows[i] = patch[(i / kTile + tap / 3) * kPatch + i % kTile + tap % 3];
+          kernels.gemm({.rows = rows,
+                        .run_offsets = {&kOneRun, 1},
+                        .run_length = kPanelWidth,
+                        .panels = panel,
+                        .columns = kPanelWidth,
+                        .out = &sums[0][column],
+                        .out_stride = kMaxColumns,
+                        .accumulate = true});
+        }
+      }
+    }
+    const int64_t width = std::min(kTile, out_.width - corner.x);
+    for (int64_t i = 0; i < std::min(kTile, out_.height - corner.y); ++i) {
+      const int64_t pixel = (corner.image * out_.height + corner.y + i) * out_.width + corner.x;
+      float* out = As<float>(operands.back()) + pixel * out_.channels + block.column;
+      kernels.copy(sizeof(float), width, block.columns, {sums[i * kTile], kMaxColumns},
+                   {out, out_.channels});
+      // A product of no depth only finishes.
+      kernels.gemm({.rows = std::span(rows).first(width),
+                    .run_offsets = {&kOneRun, 1},
+                    .panels = panel,
+                    .columns = block.columns,
+                    .out = out,
+                    .out_stride = out_.channels,
+                    .finish = epilogue_.FinishAt(operands, pixel, block.column),
+                    .accumulate = true});
     }
   }
 
   // Neighbouring tiles make runs of pixels, and whole rows of tiles make a single one.
   void ApplyEpilogue(Operands operands, int64_t tile, int64_t end) const {
-    while (tile < end) {
+    while (epilogue_.has_rest() && tile < end) {
       const auto [image, y, x] = tiles_.At(tile);
       const int64_t count = std::min(end - tile, tiles_.across - x / kTile);
       const int64_t width = std::min(count * kTile, out_.width - x);
@@ -249,6 +309,7 @@ class Conv final : public Kernel {
   bool is_input_grad_;
   Tiles tiles_;
   Image in_, out_;
+  Filters filters_;
   Epilogue epilogue_;
   bool shares_filters_;
   int64_t block_tiles_, block_depth_, block_columns_;
@@ -260,7 +321,7 @@ class Conv final : public Kernel {
 }  // namespace winograd
 
 bool WinogradPays(const KernelCall& call, const Geometry& geometry, const Operand& x,
-                  const Operand& y) {
+                  const Operand& y, bool is_packed) {
   const auto fits = [](const Operand& image) {
     return image.rank() == 4 && image.shape[3] % kPanelWidth == 0 && image.strides[3] == 1 &&
            ElementCount(image.shape) > 0;
@@ -275,18 +336,22 @@ bool WinogradPays(const KernelCall& call, const Geometry& geometry, const Operan
   // In multiply-adds of a product. Transforming one value takes about as long as this many, since
   // it passes through L2.
   constexpr double kTransform = 16;
+  // A packed filter needs no transposing.
+  constexpr double kPackedFilter = 5;
   const auto tiles = static_cast<double>(winograd::Tiles(y).count);
   const auto channels = static_cast<double>(x.shape[3]);
   const auto filters = static_cast<double>(y.shape[3]);
+  // The direct method too must first arrange filters that are not packed.
+  const double arranging = is_packed ? 0 : kTransform;
   const double direct = winograd::kTaps * channels * filters *
-                        (static_cast<double>(geometry.out_pixels()) + kTransform);
-  const double transformed = tiles * (channels + filters) + channels * filters;
-  return winograd::kPoints * (tiles * channels * filters + kTransform * transformed) < direct;
+                        (static_cast<double>(geometry.out_pixels()) + arranging);
+  const double products = (tiles + (is_packed ? kPackedFilter : kTransform)) * channels * filters;
+  return winograd::kPoints * (products + kTransform * tiles * (channels + filters)) < direct;
 }
 
 std::unique_ptr<Kernel> MakeWinogradConv(const CpuContext& context, const KernelCall& call,
-                                         const Geometry& geometry, bool is_input_grad) {
-  return std::make_unique<winograd::Conv>(context, call, geometry, is_input_grad);
+                                         const Geometry& geometry, FilterForm form) {
+  return std::make_unique<winograd::Conv>(context, call, geometry, form);
 }
 
 }  // namespace thimble

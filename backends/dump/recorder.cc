@@ -124,7 +124,8 @@ DumpRecorder::Captured DumpRecorder::Capture(const LiveRun& run, const View& vie
     return operand;
   }
   operand.elements = *std::move(arranged);
-  if (record.names.empty()) DropRepeats(operand.elements, weight != nullptr && weight->packing.format.empty());
+  if (record.names.empty())
+    DropRepeats(operand.elements, weight != nullptr && weight->packing.format.empty());
   if (config_.onnx_layout) {
     ToOnnxLayout(operand.elements, record.names);
   } else if (weight != nullptr && !weight->packing.format.empty()) {

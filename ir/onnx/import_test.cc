@@ -123,7 +123,8 @@ TEST(OnnxImport, RefusesFunctionsThatKeepDoublingBeforeItLowersANode) {
   std::string text = "(float[2] x) => (float[2] y) { y = local.F0(x) }";
   const std::string_view head = R"( <domain: "local", opset_import: ["" : 17, "local" : 1]> F)";
   for (int i = 0; i < 40; ++i) {
-    absl::StrAppend(&text, head, i, " (x) => (y) { z = local.F", i + 1, "(x) y = local.F", i + 1, "(z) }");
+    absl::StrAppend(&text, head, i, " (x) => (y) { z = local.F", i + 1, "(x) y = local.F", i + 1,
+                    "(z) }");
   }
   // Lowering this would give another error.
   absl::StrAppend(&text, head, "40 (x) => (y) { y = Add(x) }");

@@ -196,7 +196,9 @@ class Importer {
     return outputs;
   }
 
-  absl::Status CountNode() { return ++node_count_ <= kMaxNodes ? absl::OkStatus() : TooManyNodes(); }
+  absl::Status CountNode() {
+    return ++node_count_ <= kMaxNodes ? absl::OkStatus() : TooManyNodes();
+  }
 
   absl::StatusOr<Values> InlineFunction(const OnnxFunction& function, const OnnxNode& node,
                                         const OnnxCall& call, const Scope& scope) {
@@ -315,7 +317,8 @@ absl::Status ImportNodes(const OnnxModel& model, std::shared_ptr<const ByteSourc
     const std::string& name = graph.outputs[i].name;
     if (const SequenceValue* sequence = run.AsSequence(outputs[i])) {
       RETURN_IF_ERROR(WithContextAndNeeds(sequence->unlisted, absl::StrCat("output '", name, "'")));
-      for (size_t k = 0; const ValueId x : sequence->elements) run.b.Output(ElementName(name, k++), x);
+      for (size_t k = 0; const ValueId x : sequence->elements)
+        run.b.Output(ElementName(name, k++), x);
     } else if (run.IsTensor(outputs[i])) {
       run.b.Output(name, outputs[i]);
     }

@@ -29,7 +29,8 @@ OnnxResult IfOp(OnnxCall& c) {
 }
 
 // The loop with each sequence that it carries stacked instead, which needs no count of trips. That
-// holds if each starts empty, and a trip only appends a tensor of one shape. If not, it gives `unlisted`.
+// holds if each starts empty, and a trip only appends a tensor of one shape. If not, it gives
+// `unlisted`.
 absl::StatusOr<ValueList> StackAppends(RunTime& run, const LoopSpec& spec, TripFunction trip,
                                        const absl::Status& unlisted) {
   LoopSpec plain = spec;
@@ -37,7 +38,8 @@ absl::StatusOr<ValueList> StackAppends(RunTime& run, const LoopSpec& spec, TripF
   plain.stacked_count += spec.initial.size() - plain.initial.size();
   for (const ValueId x : spec.initial) {
     const SequenceValue* sequence = run.AsSequence(x);
-    if (!run.IsTensor(x) && (sequence == nullptr || !sequence->unlisted.ok() || !sequence->elements.empty())) {
+    if (!run.IsTensor(x) &&
+        (sequence == nullptr || !sequence->unlisted.ok() || !sequence->elements.empty())) {
       return unlisted;
     }
   }
@@ -46,14 +48,17 @@ absl::StatusOr<ValueList> StackAppends(RunTime& run, const LoopSpec& spec, TripF
     ValueList carried = spec.initial;
     auto next = tensors.begin();
     for (size_t i = 0; i < carried.size(); ++i) {
-      carried[i] = run.IsTensor(carried[i]) ? *next++ : run.Sequence({.unlisted = unlisted, .appended_to = start.values + i});
+      carried[i] = run.IsTensor(carried[i])
+                       ? *next++
+                       : run.Sequence({.unlisted = unlisted, .appended_to = start.values + i});
     }
     ASSIGN_OR_RETURN(Trip result, trip(index, carried));
     for (size_t i = 0; const ValueId x : std::exchange(result.carried, {})) {
       const SequenceValue* sequence = run.AsSequence(x);
       if (run.IsTensor(carried[i])) {
         result.carried.push_back(x);
-      } else if (sequence != nullptr && sequence->appended_to == start.values + i && sequence->elements.size() == 1 &&
+      } else if (sequence != nullptr && sequence->appended_to == start.values + i &&
+                 sequence->elements.size() == 1 &&
                  std::ranges::none_of(run.b.shape(sequence->elements[0]),
                                       [&](const Dim& size) { return run.IsLocal(size, start); })) {
         result.stacked.push_back(sequence->elements[0]);
@@ -70,7 +75,8 @@ absl::StatusOr<ValueList> StackAppends(RunTime& run, const LoopSpec& spec, TripF
   auto stack = tensor + static_cast<int64_t>(plain.initial.size() + spec.stacked_count);
   ValueList results;
   for (const ValueId x : spec.initial) {
-    results.push_back(run.IsTensor(x) ? *tensor++ : run.Sequence({.unlisted = unlisted, .stack = *stack++}));
+    results.push_back(run.IsTensor(x) ? *tensor++
+                                      : run.Sequence({.unlisted = unlisted, .stack = *stack++}));
   }
   results.insert(results.end(), tensor, tensor + static_cast<int64_t>(spec.stacked_count));
   return results;
@@ -94,14 +100,14 @@ OnnxResult LoopOp(OnnxCall& c) {
     return body->inputs[input].shape.value_or(Shape()).size() == 1 ? b.Reshape(x, {1}) : x;
   };
   const auto trip = [&](const Dim& index, ValueList inputs) -> absl::StatusOr<Trip> {
-        inputs.insert(inputs.begin(), {as_declared(0, b.DimScalar(index)),
-                                       as_declared(1, b.Scalar(DType::kBool, 1))});
-        ASSIGN_OR_RETURN(const ValueList outputs, c.Inline("body", inputs));
-        const auto stacked = outputs.begin() + 1 + carried;
-        return Trip{OneElement(c, outputs[0], DType::kBool, "the body's condition"),
-                    {outputs.begin() + 1, stacked},
-                    {stacked, outputs.end()}};
-      };
+    inputs.insert(inputs.begin(),
+                  {as_declared(0, b.DimScalar(index)), as_declared(1, b.Scalar(DType::kBool, 1))});
+    ASSIGN_OR_RETURN(const ValueList outputs, c.Inline("body", inputs));
+    const auto stacked = outputs.begin() + 1 + carried;
+    return Trip{OneElement(c, outputs[0], DType::kBool, "the body's condition"),
+                {outputs.begin() + 1, stacked},
+                {stacked, outputs.end()}};
+  };
   const absl::StatusOr<ValueList> results = BuildLoop(c.run, spec, trip);
   if (results.ok() || absl::IsInvalidArgument(results.status()) || !c.run.is_allowed ||
       std::ranges::all_of(spec.initial, [&](ValueId x) { return c.run.IsTensor(x); })) {

@@ -47,7 +47,8 @@ OnnxResult SequenceConstruct(OnnxCall& c) {
 }
 
 OnnxResult SequenceInsert(OnnxCall& c) {
-  if (const SequenceValue* open = c.run.AsSequence(c.In(0)); open != nullptr && open->appended_to && !c.Has(2)) {
+  if (const SequenceValue* open = c.run.AsSequence(c.In(0));
+      open != nullptr && open->appended_to && !c.Has(2)) {
     SequenceValue longer = *open;
     longer.elements.push_back(c.In(1));
     return c.run.Sequence(std::move(longer));
@@ -68,7 +69,8 @@ OnnxResult SequenceErase(OnnxCall& c) {
 OnnxResult SequenceAt(OnnxCall& c) {
   if (const ValueId stack = StackIn(c); stack != kNoValue) {
     const absl::StatusOr<Dim> position = c.known.IsKnown(c.In(1)) ? c.KnownDimIn(1) : Dim(-1);
-    if (!position.ok() || !ProvablyAtMost(0, *position)) return c.b.Gather(stack, {c.ScalarIn(1)}, 0);
+    if (!position.ok() || !ProvablyAtMost(0, *position))
+      return c.b.Gather(stack, {c.ScalarIn(1)}, 0);
     const Shape& shape = c.b.shape(stack);
     c.b.RequireAtMost(*position + 1, shape[0]);
     return c.b.Reshape(c.b.SliceAxis(stack, 0, *position, 1), SubShape(shape, 1));
@@ -163,7 +165,8 @@ OnnxResult SequenceMap(OnnxCall& c) {
       const SequenceValue* sequence = c.run.AsSequence(argument);
       if (sequence == nullptr) continue;
       RETURN_IF_ERROR(sequence->unlisted);
-      if (sequence->elements.size() != first.size()) return Invalid("the sequences differ in length");
+      if (sequence->elements.size() != first.size())
+        return Invalid("the sequences differ in length");
       argument = sequence->elements[i];
     }
     ASSIGN_OR_RETURN(const ValueList outputs, c.Inline("body", arguments));

@@ -20,9 +20,8 @@ DType InDouble(DType dtype) { return IsFloat(dtype) ? DType::kF64 : dtype; }
 
 // Such a node means something else in another type.
 bool ReadsBits(const Node& node) {
-  return node.op == Op::kMap &&
-         std::ranges::count(node.attributes.GetProgram("program").code, ScalarOp::kBitcast,
-                            &ScalarInstruction::op) > 0;
+  return node.op == Op::kMap && std::ranges::count(node.attributes.GetProgram("program").code,
+                                                   ScalarOp::kBitcast, &ScalarInstruction::op) > 0;
 }
 
 void Widen(Attribute& attribute) {

@@ -240,7 +240,9 @@ TEST(Mutation, OfAPlanWithControlStepsIsRefusedOrRunsWithinItsOperands) {
   const Model model = Model::FromBytes(OnnxModelBytes(R"(g (float[n] x, bool c) => (float[m] y) {
       mask = Cast<to = 9>(x)
       y = If(c) <then_branch = a() => (float[k] p) { p = Compress(x, mask) },
-                 else_branch = b() => (float[j] q) { q = Concat<axis = 0>(x, x) }> })"), "model.onnx").value();
+                 else_branch = b() => (float[j] q) { q = Concat<axis = 0>(x, x) }> })"),
+                                       "model.onnx")
+                          .value();
   const auto program = ExecutableState::Of(Compile(model).value()).program;
   Mutator mutator(1);
   int ran = 0;
@@ -248,7 +250,8 @@ TEST(Mutation, OfAPlanWithControlStepsIsRefusedOrRunsWithinItsOperands) {
   for (int trial = 0; trial < 2000; ++trial) {
     Plan plan = program->plan;
     mutator.Change(plan);
-    const std::vector<Tensor> inputs = {RandomTensor(DType::kF32, {5}, 1), Tensor::Scalar(DType::kBool, trial % 2)};
+    const std::vector<Tensor> inputs = {RandomTensor(DType::kF32, {5}, 1),
+                                        Tensor::Scalar(DType::kBool, trial % 2)};
     ++(LoadAndRun(EncodePlan(plan).value(), *program, inputs).ok() ? ran : refused);
   }
   EXPECT_GT(ran, 50);

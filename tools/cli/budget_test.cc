@@ -175,21 +175,22 @@ std::optional<struct stat> AwaitOpenFile(int pid, const std::filesystem::path& f
 
 TEST_F(Budgets, SpillFilesArePrivateAndVanishWithAKilledProcess) {
   const int64_t minimum = Json("thimble plan wide.onnx", flags_)["minimum_budget_bytes"];
-  const ScratchFolder spill;
+  const std::string spill = folder_ / "spill";
+  std::filesystem::create_directory(spill);
   std::optional<struct stat> file;
   const auto kill_once_spilling = [&](int pid) {
-    file = AwaitOpenFile(pid, std::filesystem::canonical(spill.path()));
+    file = AwaitOpenFile(pid, std::filesystem::canonical(spill));
     kill(pid, SIGKILL);
   };
   const Outcome outcome =
       CallWith({.while_running = kill_once_spilling},
                absl::StrCat("thimble run wide.onnx", flags_, " --repeat 10000 --memory-budget ",
-                            minimum, " --spill-dir ", spill.path()));
+                            minimum, " --spill-dir ", spill));
   EXPECT_EQ(outcome.status, -SIGKILL) << outcome.err;
   ASSERT_TRUE(file.has_value());
   EXPECT_EQ(file->st_mode & (S_IRWXG | S_IRWXO), 0);
   EXPECT_EQ(file->st_nlink, 0);
-  EXPECT_THAT(spill.List(), testing::IsEmpty());
+  EXPECT_TRUE(std::filesystem::is_empty(spill));
 }
 
 TEST(SessionBudget, HoldsOneExecutableForChangingSizesAndThreads) {
@@ -198,7 +199,8 @@ TEST(SessionBudget, HoldsOneExecutableForChangingSizesAndThreads) {
         t = Transpose(x)
         p = MatMul(x, t)
         y = Softmax(p)
-      })")).value();
+      })"))
+                          .value();
   const auto input = [](int64_t n) { return RandomTensor(DType::kF32, {n, 64}, n); };
   const Session plain = Session::Create(model, {.threads = 1}).value();
   CompileOptions options = {.max_dims = {{"n", 40}}, .memory_budget = {{.threads = 1}}};
@@ -207,14 +209,15 @@ TEST(SessionBudget, HoldsOneExecutableForChangingSizesAndThreads) {
   const Session bounded = Session::Create(model, {.compile = options, .threads = 1}).value();
   const auto run_every_size = [&] {
     for (int64_t n = 1; n <= 40; ++n) {
-      EXPECT_TRUE(AllClose(bounded.Run({input(n)}).value()[0], plain.Run({input(n)}).value()[0], 1e-5));
+      EXPECT_TRUE(
+          AllClose(bounded.Run({input(n)}).value()[0], plain.Run({input(n)}).value()[0], 1e-5));
     }
   };
   std::thread other(run_every_size);
   run_every_size();
   other.join();
   EXPECT_EQ(bounded.compilations(), 1);
-  EXPECT_THAT(bounded.Run({input(41)}).status().message(), HasSubstr("at most 40"));
+  EXPECT_THAT(bounded.Run({input(41)}).status().message(), HasSubstr("has a bound of 40"));
 
   options.max_dims.clear();
   const Session unbounded = Session::Create(model, {.compile = options, .threads = 1}).value();

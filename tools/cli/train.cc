@@ -146,7 +146,8 @@ absl::Status Export(const TrainRequest& request, bool json, const Group& group) 
   ASSIGN_OR_RETURN(const auto device, OfflineDevice(target == "gpu" ? "opencl" : target));
   ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
   ASSIGN_OR_RETURN(const Data data, OpenData(request));
-  ASSIGN_OR_RETURN(const TrainingOptions options, OptionsFor(request, model, data, group.size(), device));
+  ASSIGN_OR_RETURN(const TrainingOptions options,
+                   OptionsFor(request, model, data, group.size(), device));
   FilesReport report;
   ASSIGN_OR_RETURN(report.files, ExportTraining(model, *request.export_dir, options));
   return PrintToStdout(json ? ToJson(report) : ToText(report));
@@ -161,7 +162,8 @@ absl::Status ShowPlan(const TrainRequest& request, bool json, const Group& group
   ASSIGN_OR_RETURN(const Model model, Model::Load(request.model));
   ASSIGN_OR_RETURN(const Data data, OpenData(request));
   ASSIGN_OR_RETURN(const auto device, OpenDevice(request.device));
-  ASSIGN_OR_RETURN(const TrainingOptions options, OptionsFor(request, model, data, group.size(), device));
+  ASSIGN_OR_RETURN(const TrainingOptions options,
+                   OptionsFor(request, model, data, group.size(), device));
   ASSIGN_OR_RETURN(
       const MemoryPlan plan,
       PlanAndDraw(request.html, {request.model, request.inputs, request.held_out},
@@ -178,8 +180,9 @@ class Run {
   absl::Status Execute(bool json) {
     const absl::StatusOr<TrainingExecutable> executable = Prepare();
     RETURN_IF_ERROR(group_.Agree(executable.status()));
-    ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(*executable, {device_, request_.threads,
-                                                                    request_.seed, communicator_, dump_}));
+    ASSIGN_OR_RETURN(Trainer trainer,
+                     Trainer::Create(*executable, {device_, request_.threads, request_.seed,
+                                                   communicator_, dump_}));
     trainer.SetProfiling(request_.profile);
     if (group_.is_leader()) Watch(trainer);
     ASSIGN_OR_RETURN(const FitResult result, Fit(trainer, *data_.examples, fit_));
@@ -239,7 +242,8 @@ class Run {
 
   absl::StatusOr<TrainingExecutable> Compile() const {
     ASSIGN_OR_RETURN(const Model model, Model::Load(request_.model));
-    ASSIGN_OR_RETURN(const TrainingOptions options, OptionsFor(request_, model, data_, group_.size(), device_));
+    ASSIGN_OR_RETURN(const TrainingOptions options,
+                     OptionsFor(request_, model, data_, group_.size(), device_));
     return CompileTraining(model, options);
   }
 

@@ -223,12 +223,14 @@ TEST(Control, ALoopOverAnUnboundTensorAppendsWithoutBeingUnrolled) {
         stacked = ConcatFromSequence<axis = 1, new_axis = 1>(sums)
         joined = ConcatFromSequence<axis = 0>(sums) })"));
   EXPECT_TRUE(AllClose(runner.Run({Floats({1, 2, 3, 4, 5, 6}).Reshaped({2, 3})}).value(),
-                       {Floats({1, 3, 6, 4, 9, 15}).Reshaped({2, 3}), Floats({1, 4, 3, 9, 6, 15})}, 0));
+                       {Floats({1, 3, 6, 4, 9, 15}).Reshaped({2, 3}), Floats({1, 4, 3, 9, 6, 15})},
+                       0));
   EXPECT_EQ(runner.Run({Floats({1, 2}).Reshaped({2, 1})}).value()[1], Floats({1, 2}));
 }
 
 TEST(Control, StateMayPassThroughALoopOrHaveASizeFromData) {
-  const Model model = OnnxText(R"(g (float[1] s, float[n] kept, float[t] x) => (float[1] next, float[m] more) {
+  const Model model =
+      OnnxText(R"(g (float[1] s, float[n] kept, float[t] x) => (float[1] next, float[m] more) {
       next = Scan<num_scan_inputs = 1, body = f(float[1] a, float e) => (float[1] b) {
         p = Mul(e, s)
         b = Add(a, p)
@@ -236,7 +238,9 @@ TEST(Control, StateMayPassThroughALoopOrHaveASizeFromData) {
       zero = Constant<value = float {0}>()
       mask = Greater(x, zero)
       new = Compress(x, mask)
-      more = Concat<axis = 0>(kept, new) })").WithState({{"s", "next"}, {"kept", "more"}}).value();
+      more = Concat<axis = 0>(kept, new) })")
+          .WithState({{"s", "next"}, {"kept", "more"}})
+          .value();
   Runner runner = RunnerOf(model);
   State state = runner.CreateState().value();
   ASSERT_EQ(state.Set("s", Floats({1})), absl::OkStatus());

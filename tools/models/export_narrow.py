@@ -1,7 +1,7 @@
 """Writes models with narrow weights, as DIR/NAME.narrow/{model.onnx,inputs.npz,outputs.npz}.
 
 They are Xenova/all-MiniLM-L6-v2 as published in f32 and in int8, and what ONNX Runtime's own tools
-make of it and of the suite's ResNet-18. The outputs are ONNX Runtime's. Folders that exist are kept.
+make of it and of the suite's ResNet-18. The outputs are ONNX Runtime's. Existing folders are kept.
 """
 
 import argparse

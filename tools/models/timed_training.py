@@ -18,8 +18,8 @@ from transformers.models.bert import modeling_bert  # noqa: F401
 
 import catalog
 import export
-import folders
 import export_training
+import folders
 
 
 def module_of(name: str) -> nn.Module:

@@ -82,8 +82,8 @@ DType FindDType(PyArray_Descr* descriptor, std::string_view name) {
     if (type.number == descriptor->type_num) return type.dtype;
   }
   // By name, for ml_dtypes, and since `long long` has another number than `long`.
-  const auto found = nb::cast<std::string>(
-      nb::handle(reinterpret_cast<PyObject*>(descriptor)).attr("name"));
+  const auto found =
+      nb::cast<std::string>(nb::handle(reinterpret_cast<PyObject*>(descriptor)).attr("name"));
   for (const ElementType& type : kElementTypes) {
     if (type.name == found) return type.dtype;
   }

@@ -78,9 +78,9 @@ void RaiseForked(std::string_view what) {
 
 WithoutGil::WithoutGil() {
   if (forked_while_busy) {
-    Raise(absl::FailedPreconditionError(absl::StrCat(
-        "this process was forked while another thread was in a long call of Thimble's",
-        kForkRemedy)));
+    Raise(absl::FailedPreconditionError(
+        absl::StrCat("this process was forked while another thread was in a long call of Thimble's",
+                     kForkRemedy)));
   }
   SetInLibrary(true);
   thread_ = PyEval_SaveThread();

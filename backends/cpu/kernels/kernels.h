@@ -119,6 +119,19 @@ struct PanelProduct {
   bool accumulate = false;
 };
 
+// out[rows, columns] = A * B, or += with `accumulate`, where A is [depth / kPanelWidth][rows]
+// [kPanelWidth] and B is packed. The depth and the columns are multiples of kPanelWidth.
+struct TileProduct {
+  const float* a = nullptr;
+  const float* b = nullptr;
+  int64_t a_stride = 0, b_stride = 0;  // Along the outermost axis of each.
+  int64_t depth = 0, rows = 0, columns = 0;
+  float* out = nullptr;
+  int64_t out_stride = 0;
+  bool accumulate = false;
+  std::span<const std::byte> ahead;  // Fetched meanwhile, as far as there is time.
+};
+
 // The taps, from `first` until before `end`, of a window that starts at `start` and that fall
 // inside an axis of `size`.
 struct TapRange {
@@ -172,6 +185,9 @@ struct TileTransform {
   int64_t from_stride = kPanelWidth, to_stride = kPanelWidth;
   // From a pixel to one that a later call will probably take, which is fetched meanwhile.
   int64_t from_ahead = 0, to_ahead = 0;
+  // Only for kOutput, whose residual is that of each pixel in `residuals`, if that is not null.
+  Finish finish;
+  const float* const* residuals = nullptr;
 };
 
 // For softmax(scale * x + mask).
@@ -219,7 +235,9 @@ struct KernelTable {
                        float* dx) = nullptr;
   // sums[c] += a[r, c] * b[r, c] over the rows r of two f32 tiles whose rows are dense.
   void (*add_products)(int64_t rows, int64_t columns, Tile a, Tile b, float* sums) = nullptr;
-  void (*transform_tile)(const TileTransform& tile) = nullptr;
+  // False if a kOutput met an infinity or NaN, before its finish.
+  bool (*transform_tile)(const TileTransform& tile) = nullptr;
+  void (*multiply_tiles)(const TileProduct& product) = nullptr;
   // These add to `tally`. Its two sums take the elements times `scale`.
   void (*tally_floats)(const float* x, int64_t count, Tally& tally) = nullptr;
   void (*tally_doubles)(const double* x, int64_t count, double scale, Tally& tally) = nullptr;

@@ -15,7 +15,7 @@ from thimble import backend
 
 LISTED = (Path(__file__).parents[2] / "conformance/unsupported.txt").read_text().splitlines()
 UNSUPPORTED = {line.split("/")[1] for line in LISTED if line and not line.startswith("#")}
-# The first two kinds expect the very numbers that NumPy draws. For the last, the runner itself fails:
+# The first two kinds expect the very numbers that NumPy draws. On the last the runner itself fails:
 # it takes the length of each tensor of a sequence, of which one is a scalar.
 LEFT_OUT = re.compile("test_(bernoulli|training_dropout(?!.*zero_ratio)|loop16_seq_none)")
 
