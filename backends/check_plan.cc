@@ -251,7 +251,9 @@ class PlanChecker {
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       RETURN_IF_ERROR(CheckUse(step.inputs[i], choice.inputs[i], result));
       const bool in_place = step.inputs[i].buffer == result.buffer;
-      rule.inputs.push_back(in_place ? Access::kDense : choice.inputs[i].access);
+      const OperandUse& use = choice.inputs[i];
+      const Access access = use.packing.format.empty() ? use.access : Access::kStrided;
+      rule.inputs.push_back(in_place ? Access::kDense : access);
     }
     return rule;
   }

@@ -2,6 +2,7 @@
 // at a time through all the products, so that the scores stay in the cache and memory grows only
 // with the length.
 #include <array>
+#include <cmath>
 
 #include "backends/cpu/denormals.h"
 #include "backends/cpu/packing.h"
@@ -68,7 +69,8 @@ class AttentionBase : public Kernel {
   // out = a * panels, or with `accumulate` out += that. If the rows of `a` are not dense, the depth
   // is at most a block of queries.
   void Multiply(Tile a, int64_t rows, int64_t depth, const float* panels, int64_t columns,
-                float* out, int64_t out_stride, bool accumulate = false) const {
+                float* out, int64_t out_stride, bool accumulate = false,
+                int64_t panel_stride = 0) const {
     const bool is_dense = a.column_stride == 1 || depth <= 1;
     std::array<int64_t, kGradientQueryBlock> offsets;
     const auto runs = std::span(offsets).first(is_dense ? 1 : depth);
@@ -85,6 +87,7 @@ class AttentionBase : public Kernel {
                               .columns = columns,
                               .out = out + row * out_stride,
                               .out_stride = out_stride,
+                              .panel_stride = panel_stride,
                               .accumulate = accumulate});
     }
   }
@@ -143,16 +146,44 @@ class Attention final : public AttentionBase {
     const int64_t end = queries_ * (task % splits_ + 1) / splits_;
     for (int64_t query = queries_ * (task % splits_) / splits_; query < end; query += kQueryBlock) {
       const int64_t count = std::min(kQueryBlock, end - query);
-      Multiply(HeadOf(operands, 0, batch, query, head), count, depth_, keys, score_stride_, scores,
-               score_stride_);
+      const int64_t seen = KeysSeen(operands, batch, head, query, count);
+      Multiply(HeadOf(operands, 0, batch, query, head), count, depth_, keys,
+               RoundUp(seen, kPanelWidth), scores, score_stride_);
       for (int64_t i = 0; i < count; ++i) {
         float* row = scores + i * score_stride_;
-        kernels.softmax(row, SoftmaxAt(operands, batch, head, query + i, mask_row), row, keys_);
+        kernels.softmax(row, SoftmaxAt(operands, batch, head, query + i, mask_row), row, seen);
       }
       float* out =
           As<float>(operands.back()) + ((batch * queries_ + query) * heads_ + head) * width_;
-      Multiply({scores, score_stride_}, count, keys_, values, width_, out, heads_ * width_);
+      Multiply({scores, score_stride_}, count, seen, values, width_, out, heads_ * width_,
+               /*accumulate=*/false, keys_ * kPanelWidth);
     }
+  }
+
+  // How many of the keys count for these queries. The mask hides the rest from all of them, as a
+  // causal one or padding does, and each query sees some key.
+  int64_t KeysSeen(Operands operands, int64_t batch, int64_t head, int64_t query,
+                   int64_t count) const {
+    if (std::isnan(softmax_.hide_at_most) || inputs_.size() <= mask_input_ ||
+        inputs_[mask_input_].shape[3] != keys_) {
+      return keys_;
+    }
+    const auto hides = [&](int64_t row, int64_t first, int64_t end) {
+      const float* mask = SoftmaxAt(operands, batch, head, query + row, nullptr).mask;
+      return context_.kernels->max(mask + first, end - first) <= softmax_.hide_at_most;
+    };
+    int64_t seen = 0;
+    for (int64_t row = count - 1; row >= 0 && seen < keys_; --row) {
+      if (hides(row, seen, keys_)) continue;
+      int64_t end = keys_;
+      while (hides(row, (end - 1) / kPanelWidth * kPanelWidth, end))
+        end = (end - 1) / kPanelWidth * kPanelWidth;
+      seen = end;
+    }
+    for (int64_t row = 0; row < count && seen < keys_; ++row) {
+      if (hides(row, 0, seen)) return keys_;
+    }
+    return seen;
   }
 
   int64_t splits_;

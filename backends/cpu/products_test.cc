@@ -97,6 +97,26 @@ TEST(Conv, DepthwiseAgreesOnRandomWindows) {
   }
 }
 
+TEST(Conv, DepthwiseAgreesOnCommonWindowsWithAnyPadding) {
+  for (int seed = 0; seed < 60; ++seed) {
+    Dice dice(seed);
+    const int64_t channels = dice.OneOf({16, 19, 40});
+    const int64_t window = dice.OneOf({3, 5, 7});
+    const int64_t stride = dice.Between(1, 2);
+    const Attributes conv = {{"strides", Ints{stride, stride}},
+                             {"dilations", Ints{1, 1}},
+                             {"low", Shape{window / 2, dice.Between(0, window)}},
+                             {"high", Shape{window / 2, dice.Between(0, window)}},
+                             {"groups", channels},
+                             {"channels_last", int64_t{1}}};
+    ASSERT_TRUE(AgreesWithEpilogue(Op::kConv, conv,
+                                   {dice.Random({1, 4, dice.Between(7, 33), channels}),
+                                    dice.Random({channels, 1, window, window})},
+                                   dice))
+        << "seed " << seed;
+  }
+}
+
 TEST(Pool, AgreesOnRandomWindows) {
   for (int seed = 0; seed < 100; ++seed) {
     Dice dice(seed);
@@ -159,6 +179,24 @@ TEST(Attention, AgreesOnRandomSizesGroupsAndMasks) {
     const Attributes attributes = {{"scale", seed % 7 == 0 ? -0.5 : 0.3},
                                    {"zero_nans", int64_t{seed % 2}}};
     ASSERT_TRUE(KernelAgrees(Op::kAttention, attributes, inputs)) << "seed " << seed;
+  }
+}
+
+TEST(Attention, AgreesWhereAMaskHidesTheLastKeys) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Dice dice(seed);
+    const int64_t queries = dice.OneOf({1, 7, 25, 70});
+    const int64_t keys = dice.OneOf({5, 16, 33, 70});
+    const int64_t reach = dice.Between(-2, 20);
+    Tensor mask = dice.Random({2, 1, dice.OneOf({1, queries}), keys});
+    for (int64_t i = 0; i < mask.size(); ++i) {
+      if (i % keys > i / keys % queries + reach || dice.Between(0, 9) == 0)
+        mask.values<float>()[i] = seed % 2 == 0 ? -kInfinity : -2e30f;
+    }
+    ASSERT_TRUE(KernelAgrees(Op::kAttention, {{"scale", 0.3}, {"hide_at_most", -1e30}},
+                             {dice.Random({2, queries, 2, 8}), dice.Random({2, keys, 2, 8}),
+                              dice.Random({2, keys, 2, 40}), mask}))
+        << "seed " << seed;
   }
 }
 

@@ -311,8 +311,14 @@ absl::Status ImportNodes(const OnnxModel& model, std::shared_ptr<const ByteSourc
   if (LeastNodes(model, graph, 0, counted) > kMaxNodes) return TooManyNodes();
   Scope scope = {.opset = model.opset};
   for (size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
-  ASSIGN_OR_RETURN(const Values outputs,
-                   Importer(model, std::move(source), run, training).ImportGraph(graph, scope));
+  const absl::StatusOr<Values> imported =
+      Importer(model, std::move(source), run, training).ImportGraph(graph, scope);
+  // Sizes may clash only because of what was assumed of a symbol before.
+  if (absl::IsInvalidArgument(imported.status()) && !NeedsOf(imported.status()) && !run.b.ok() &&
+      !run.b.graph().requirements.empty()) {
+    return NeedsError({.input_shapes = true}, imported.status().message());
+  }
+  ASSIGN_OR_RETURN(const Values outputs, imported);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = graph.outputs[i].name;
     if (const SequenceValue* sequence = run.AsSequence(outputs[i])) {

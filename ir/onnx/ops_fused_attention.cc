@@ -50,9 +50,11 @@ OnnxResult AttendWithPadding(OnnxCall& c, AttentionParts parts, const Dim& past,
   if (c.Has(bias)) parts.bias = c.Has(mask) ? b.Add(parts.bias, c.In(bias)) : c.In(bias);
   if (c.Flag("unidirectional")) {
     ValueId seen = NotAhead(b, q[1], keys, b.DimScalar(past));
-    // It holds only where there are as many new keys as queries.
-    if (const Dim surplus = keys - past - q[1]; surplus != 0) {
-      seen = b.Map(ScalarOp::kOr, {seen, b.Cast(b.DimScalar(surplus), DType::kBool)});
+    // With more new keys than queries, the last query still sees them all.
+    if (keys != past + q[1]) {
+      const ValueId is_last =
+          b.Map(ScalarOp::kEqual, {IotaAt(b, q[1], 2, 4), b.DimScalar(q[1] - 1)});
+      seen = b.Map(ScalarOp::kOr, {seen, is_last});
     }
     parts.bias = MaskScores(b, parts.bias, seen, type, kNeverSeen);
   }

@@ -152,6 +152,8 @@ class Lowering {
     Dim& bytes = plan_.buffers.back().bytes;
     if (!packing.format.empty())
       bytes = target_.PackedSize(packing, type.dtype, Evaluate(type.shape, {}));
+    // Where codes share bytes, dense strides would reach past the buffer.
+    if (bytes.value() < BytesOf(type).value()) std::ranges::fill(view.strides, Dim(0));
     plan_.weights.push_back({value, packing, plan_.weight_bytes, bytes.value()});
     plan_.weight_bytes += CeilDiv(bytes, kWeightAlignment).value() * kWeightAlignment;
     return known.emplace_back(std::move(view));

@@ -18,10 +18,14 @@ namespace {
 
 DType InDouble(DType dtype) { return IsFloat(dtype) ? DType::kF64 : dtype; }
 
-// Such a node means something else in another type.
-bool ReadsBits(const Node& node) {
-  return node.op == Op::kMap && std::ranges::count(node.attributes.GetProgram("program").code,
-                                                   ScalarOp::kBitcast, &ScalarInstruction::op) > 0;
+// Reading bits, and casting to or from a compact type, work only in the types as they are.
+bool KeepsItsTypes(const Graph& graph, const Node& node) {
+  if (node.op != Op::kMap) return false;
+  const auto is_compact = [&](ValueId x) { return IsCompact(graph.type(x).dtype); };
+  return std::ranges::any_of(node.inputs, is_compact) ||
+         std::ranges::any_of(node.attributes.GetProgram("program").code, [](const auto& step) {
+           return step.op == ScalarOp::kBitcast || IsCompact(step.type);
+         });
 }
 
 void Widen(Attribute& attribute) {
@@ -37,6 +41,7 @@ void Widen(Attribute& attribute) {
 }  // namespace
 
 Tensor InDouble(const Tensor& tensor) {
+  if (!IsFloat(tensor.dtype())) return tensor;
   const ScalarProgram cast = ScalarProgram::Of(ScalarOp::kCast, InDouble(tensor.dtype()));
   return *EvaluateOp(Op::kMap, {{"program", cast}}, {tensor});
 }
@@ -52,7 +57,7 @@ Graph InDouble(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     std::vector<ValueId> inputs = node.inputs;
     for (ValueId& x : inputs) x = mapped[Index(x)];
-    if (ReadsBits(node)) {
+    if (KeepsItsTypes(graph, node)) {
       for (size_t i = 0; i < inputs.size(); ++i)
         inputs[i] = b.Cast(inputs[i], graph.type(node.inputs[i]).dtype);
       mapped[Index(node.output())] = b.Cast(b.Emit(node.op, std::move(inputs), node.attributes),

@@ -96,10 +96,24 @@ struct Copier {
     });
   }
 
+  // Three planes become pixels, as for an image in colour. A ragged end overlaps what is before it.
+  void InterleaveThreeRows() const {
+    const hn::ScalableTag<Bits> d;
+    for (int64_t next = 0; next < columns; next += kLanes) {
+      const int64_t c = std::min(next, columns - kLanes);
+      hn::StoreInterleaved3(hn::LoadU(d, From(0, c)), hn::LoadU(d, From(1, c)),
+                            hn::LoadU(d, From(2, c)), d, To(0, c));
+    }
+  }
+
   void Run() const {
     if (to.column_stride == 1 && from.column_stride == 1) return DenseRows();
     if (to.column_stride == 1 && from.column_stride == 0) return FillRows();
     if constexpr (sizeof(Bits) == 4) {
+      if (rows == 3 && columns >= kLanes && from.column_stride == 1 && to.row_stride == 1 &&
+          to.column_stride == 3) {
+        return InterleaveThreeRows();
+      }
       if (from.row_stride == 1 && to.column_stride == 1 && rows >= 4 && columns >= 4) {
         return columns >= kLanes ? Transpose(hn::ScalableTag<Bits>())
                                  : Transpose(hn::FixedTag<Bits, 4>());

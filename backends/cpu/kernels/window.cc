@@ -97,10 +97,70 @@ void SlideWindow(const WindowRow& row) {
   }
 }
 
+// With a row of the filter and an input, this many sums fit the smallest register file.
+constexpr int kStripPixels = 7;
+
+// For windows of a known width: each input is loaded once for all the outputs that it belongs to.
+// The last strip of a row and the last vector of a pixel overlap the ones before.
+template <int kWindow, int kStride>
+HWY_NOINLINE void FilterStrips(const WindowRow& shared) {
+  constexpr int kInputs = (kStripPixels - 1) * kStride + kWindow;
+  const WindowRow row = shared;
+  const int64_t channels = row.channels;
+  for (int64_t next = 0; next < row.out_width; next += kStripPixels) {
+    const int64_t x = std::min(next, row.out_width - kStripPixels);
+    const int64_t left = x * kStride - row.low;
+    uint32_t inside = 0;
+    for (int i = 0; i < kInputs; ++i)
+      inside |= (left + i >= 0 && left + i < row.width ? 1U : 0U) << i;
+    for (int64_t vector = 0; vector < channels; vector += kLanes) {
+      const int64_t channel = std::min(vector, channels - kLanes);
+      Vector sums[kStripPixels][1];
+      HWY_UNROLL(8) for (auto& sum : sums) sum[0] = hn::Zero(kFloats);
+      HWY_UNROLL(1) for (int64_t h = 0; h < row.height.count; ++h) {
+        const float* filter = row.filter + h * row.height.filter_stride + channel;
+        Vector weights[kWindow];
+        HWY_UNROLL(8) for (int tap = 0; tap < kWindow; ++tap) {
+          weights[tap] = hn::LoadU(kFloats, filter + tap * row.tap_stride);
+        }
+        int64_t in = h * row.height.in_stride + left * channels + channel;
+        HWY_UNROLL(32) for (int i = 0; i < kInputs; ++i, in += channels) {
+          // Only the ends of a strip can lie in the padding.
+          const bool may_be_outside = i < kWindow - 1 || i > kInputs - kWindow;
+          if (may_be_outside && (inside >> i & 1) == 0) continue;
+          const Vector value = hn::LoadU(kFloats, row.in + in);
+          HWY_UNROLL(8) for (int p = 0; p < kStripPixels; ++p) {
+            const int tap = i - p * kStride;
+            if (tap >= 0 && tap < kWindow) sums[p][0] = hn::MulAdd(value, weights[tap], sums[p][0]);
+          }
+        }
+      }
+      ApplyFinish(row.finish, x, channel, Whole{}, sums);
+      HWY_UNROLL(8) for (int p = 0; p < kStripPixels; ++p) {
+        hn::StoreU(sums[p][0], kFloats, row.out + (x + p) * row.out_stride + channel);
+      }
+    }
+  }
+}
+
+void FilterRow(const WindowRow& row) {
+  // Every window must reach the input.
+  if (row.depth.count == 1 && row.dilation == 1 && row.channels >= kLanes &&
+      row.out_width >= kStripPixels && row.low < row.window &&
+      (row.out_width - 1) * row.stride - row.low < row.width) {
+    if (row.window == 3 && row.stride == 1) return FilterStrips<3, 1>(row);
+    if (row.window == 3 && row.stride == 2) return FilterStrips<3, 2>(row);
+    if (row.window == 5 && row.stride == 1) return FilterStrips<5, 1>(row);
+    if (row.window == 5 && row.stride == 2) return FilterStrips<5, 2>(row);
+    if (row.window == 7 && row.stride == 1) return FilterStrips<7, 1>(row);
+  }
+  SlideWindow<Kind::kFilter>(row);
+}
+
 void RunWindowRow(const WindowRow& row) {
   switch (row.kind) {
     case Kind::kFilter:
-      return SlideWindow<Kind::kFilter>(row);
+      return FilterRow(row);
     case Kind::kSum:
       return SlideWindow<Kind::kSum>(row);
     case Kind::kMax:

@@ -15,12 +15,16 @@ from thimble import backend
 
 LISTED = (Path(__file__).parents[2] / "conformance/unsupported.txt").read_text().splitlines()
 UNSUPPORTED = {line.split("/")[1] for line in LISTED if line and not line.startswith("#")}
-# The first two kinds expect the very numbers that NumPy draws. On the last the runner itself fails:
-# it takes the length of each tensor of a sequence, of which one is a scalar.
-LEFT_OUT = re.compile("test_(bernoulli|training_dropout(?!.*zero_ratio)|loop16_seq_none)")
+# The first two kinds expect the very numbers that NumPy draws. On the third the runner fails: it
+# takes the length of each tensor of a sequence, of which one is a scalar. The inverse DFT expects
+# the rounding noise of NumPy where the answer is zero, within 1e-7.
+LEFT_OUT = re.compile(
+    "test_(bernoulli|training_dropout(?!.*zero_ratio)|loop16_seq_none|dft_inverse)"
+)
 
 with warnings.catch_warnings(action="ignore"):
-    SUITES = onnx.backend.test.BackendTest(backend, __name__).test_cases
+    RUNNER = onnx.backend.test.BackendTest(backend, __name__)  # type: ignore[arg-type]
+SUITES = RUNNER.test_cases
 del SUITES["OnnxBackendRealModelTest"]  # These write to the home folder, or download.
 
 

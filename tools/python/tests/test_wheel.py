@@ -34,9 +34,10 @@ def test_needs_only_numpy() -> None:
     assert [each[:5] for each in importlib.metadata.requires("thimble") or []] == ["numpy"]
     code = """
         import sys, numpy
-        before = set(sys.modules)
+        def packages(): return {name.split(".")[0] for name in sys.modules}
+        before = packages()
         import thimble
-        print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+        print(*packages() - before - sys.stdlib_module_names)
     """
     assert run_python(code) == "thimble"
 
@@ -63,7 +64,7 @@ def test_runs_with_no_opencl_driver(tmp_path: Path) -> None:
     assert printed == "['CPUExecutionProvider'] ['CPUExecutionProvider']\n(1, 10)"
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["onnx", "onnxruntime", "thimble"]))
+@pytest.mark.parametrize("order", list(itertools.permutations(["onnx", "onnxruntime", "thimble"])))
 def test_lives_with_onnx_and_onnx_runtime(order: tuple[str, ...], tmp_path: Path) -> None:
     # This op is defined by a function, for which each library consults its own registry of schemas.
     path = tmp_path / "model.onnx"

@@ -1,8 +1,8 @@
-"""Checks published models with control flow against ONNX Runtime.
+"""Checks files that other people's tools made against ONNX Runtime.
 
-It downloads a Piper voice and Whisper-tiny's merged decoder. Each is exported once with bounds, and
-every case runs from ONNX and from that export in the small runner. The error is the largest
-difference over the largest value, of the worst output.
+It downloads a Piper voice and Whisper-tiny, and exports DETR with Optimum. Each is compiled once
+with bounds, and every case runs from ONNX and from that export in the small runner. The error is
+the largest difference over the largest value, of the worst output.
 """
 
 import argparse
@@ -54,10 +54,31 @@ def decoding(peer: Peer) -> Iterator[Arrays]:
                 inputs[name.replace("present", "past_key_values")] = value
 
 
+def normal(name: str, *shapes: tuple[int, ...]) -> Callable[[Peer], Iterator[Arrays]]:
+    random = np.random.default_rng(0)
+    return lambda _: ({name: random.standard_normal(shape, np.float32)} for shape in shapes)
+
+
+def downloaded(repository: str, file: str) -> Callable[[Path], Path]:
+    return lambda _: Path(hf_hub_download(repository, file))
+
+
+def exported_by_optimum(repository: str, task: str) -> Callable[[Path], Path]:
+    def fetch(folder: Path) -> Path:
+        if not (folder / "optimum").exists():
+            prefix = folders.stdout_of(folders.ROOT / "third_party/toolchain/provision", "optimum")
+            command = [Path(prefix.strip()) / "bin/optimum-cli", "export", "onnx"]
+            with folders.whole_folder(folder / "optimum") as staging:
+                folders.stdout_of(*command, "--model", repository, "--task", task, staging)
+        return folder / "optimum/model.onnx"
+
+    return fetch
+
+
 @dataclass
 class Published:
-    repository: str
-    file: str
+    # Gives the ONNX file, which it may write in the folder that it is given.
+    fetch: Callable[[Path], Path]
     bounds: dict[str, int]
     cases: Callable[[Peer], Iterator[Arrays]]
     tolerance: float
@@ -66,15 +87,25 @@ class Published:
 MODELS = {
     # ONNX Runtime differs from itself by 4e-5 on this one when its optimiser is off.
     "piper": Published(
-        "rhasspy/piper-voices",
-        "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+        downloaded("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
         {"batch_size": 1, "phonemes": 128},
         utterances,
         5e-4,
     ),
+    "detr": Published(
+        exported_by_optimum("facebook/detr-resnet-50", "object-detection"),
+        {"batch_size": 2, "num_channels": 3, "height": 640, "width": 640},
+        normal("pixel_values", (1, 3, 480, 640), (2, 3, 333, 250)),
+        check_ops.TOLERANCE,
+    ),
+    "whisper_encoder": Published(
+        downloaded("Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
+        {"batch_size": 1, "feature_size": 80, "encoder_sequence_length": 3000},
+        normal("input_features", (1, 80, 3000)),
+        check_ops.TOLERANCE,
+    ),
     "whisper_decoder": Published(
-        "Xenova/whisper-tiny",
-        "onnx/decoder_model_merged.onnx",
+        downloaded("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
         {
             "batch_size": 1,
             "decoder_sequence_length": 16,
@@ -97,7 +128,7 @@ def largest_error(file: Path, expected: Arrays) -> float:
 
 
 def measure(arguments: argparse.Namespace, model: Published, folder: Path) -> Iterator[float]:
-    path = hf_hub_download(model.repository, model.file)
+    path = model.fetch(folder)
     session = onnxruntime.InferenceSession(path)
 
     def peer(inputs: Arrays) -> Arrays:
