@@ -157,6 +157,10 @@ absl::StatusOr<BenchJob> PrepareJob(const BenchTest& test, int64_t batch,
   for (const auto& [name, size] : job.dims) {
     if (!used.contains(name)) return Invalid(test.model, " has no dimension '", name, "'");
   }
+  const auto is_used = [&](const auto& bound) { return used.contains(bound.first); };
+  if (!test.max_dims.empty() && std::ranges::none_of(test.max_dims, is_used)) {
+    return Invalid(test.model, " has none of the dimensions in 'max_dims'");
+  }
   if (request.random) {
     job.inputs = folder + "/inputs.npz";
     RETURN_IF_ERROR(WriteNpz(job.inputs, inputs));

@@ -129,6 +129,19 @@ tests:
   EXPECT_FALSE(fs::exists(folder_ / "ws/test_tracker.yaml"));
 }
 
+TEST_F(BenchCommandTest, KeepsBoundedDimensionsSymbolic) {
+  WriteDoubler();
+  Write("c.yaml", R"(
+defaults: {model: m.onnx, repeat: 1, iterations: 1, warmup: 0, threads: 1, batch: 3}
+tests:
+  - {name: within, framework: thimble, max_dims: {batch: 8, length: 8}}
+  - {name: beyond, framework: thimble, max_dims: {batch: 2}}
+  - {name: misspelt, framework: thimble, max_dims: {bacth: 8}}
+)");
+  ASSERT_EQ(Bench(), "1 ran within, failed beyond misspelt") << last_.err;
+  EXPECT_TRUE(StrContains(Error("misspelt"), "none of the dimensions"));
+}
+
 TEST_F(BenchCommandTest, ComparesTrainingByItsFirstLosses) {
   Write("m.onnx", OnnxModelBytes("g (float[batch, 2] x) => (float[batch, 2] y) "
                                  "<float[2] w = {0, 0}> { y = Mul(x, w) }"));

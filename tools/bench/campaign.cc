@@ -113,6 +113,7 @@ class Campaign {
         DigestOfParts(test.python_path),
         absl::StrJoin(test.environment, "\n", pairs),
         absl::StrJoin(test.dims, "\n", pairs),
+        absl::StrJoin(test.max_dims, "\n", pairs),
         absl::StrJoin(
             std::tuple(test.repeat, test.iterations, test.seconds, test.warmup, test.timeout,
                        test.tolerance, test.seed, test.threads, test.batch, test.memory_budget,

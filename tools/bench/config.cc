@@ -36,7 +36,7 @@ Keys SettingsAnd(const Keys& more) {
                "device",    "dims",          "repeat",       "iterations", "seconds",
                "warmup",    "timeout",       "tolerance",    "seed",       "threads",
                "batch",     "memory_budget", "memory_limit", "precompile", "batch_search",
-               "max_batch", "train"};
+               "max_batch", "train",         "max_dims"};
   keys.insert(keys.begin(), more.begin(), more.end());
   return keys;
 }
@@ -253,9 +253,10 @@ class ConfigParser {
       for (const YamlField& entry : yaml_.Entries(field)) {
         test.environment[VariableName(entry, entry.key)] = yaml_.Text(entry);
       }
-    } else if (field.key == "dims") {
+    } else if (field.key == "dims" || field.key == "max_dims") {
+      DimValues& dims = field.key == "dims" ? test.dims : test.max_dims;
       for (const YamlField& entry : yaml_.Entries(field)) {
-        test.dims[entry.key] = yaml_.Integer(entry, 0, kMaxSymbolValue);
+        dims[entry.key] = yaml_.Integer(entry, 0, kMaxSymbolValue);
       }
     } else if (field.key == "repository") {
       test.repository = yaml_.Name(field);

@@ -54,6 +54,7 @@ struct BenchTest {
   std::vector<std::string> python_path;
   std::string device = "cpu";
   DimValues dims;
+  DimValues max_dims;
   int64_t repeat = 3;
   int64_t iterations = 1000;
   double seconds = 1;

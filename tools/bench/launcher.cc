@@ -65,7 +65,11 @@ TextMap AsEnvironment(const TextMap& parameters) {
 // The flags that `thimble compile` and `thimble run` share.
 void AddCompileFlags(const BenchTest& test, const BenchJob& job, Words& words) {
   for (const auto& [name, size] : job.dims) {
-    words.insert(words.end(), {"--dim", absl::StrCat(name, "=", size)});
+    if (const auto bound = test.max_dims.find(name); bound != test.max_dims.end()) {
+      words.insert(words.end(), {"--max-dim", absl::StrCat(name, "=", bound->second)});
+    } else {
+      words.insert(words.end(), {"--dim", absl::StrCat(name, "=", size)});
+    }
   }
   if (test.memory_budget > 0) {
     words.insert(words.end(), {"--memory-budget", absl::StrCat(test.memory_budget)});

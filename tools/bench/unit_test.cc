@@ -127,6 +127,10 @@ TEST_F(ConfigTest, TheShippedConfigurationsRead) {
   EXPECT_EQ(count("suite.yaml", {{"MODELS", "m"}}), 9 * 3);
   EXPECT_EQ(count("startup.yaml", {{"MODELS", "m"}}), 2 * 6);
   EXPECT_EQ(count("narrow.yaml", {{"MODELS", "m"}}), 9 * 2);
+  EXPECT_EQ(count("scaled.yaml", {{"MODELS", "m"}}), 6 * 3);
+  EXPECT_EQ(count("symbolic.yaml", {{"MODELS", "m"}}), 4 * 2);
+  EXPECT_EQ(count("unseen.yaml", {{"MODELS", "m"}}), 8 * 3);
+  EXPECT_EQ(count("budget.yaml", {{"MODELS", "m"}}), 3 * 2);
   EXPECT_EQ(count("opencv.yaml", {}), 2);
   EXPECT_EQ(count("training.yaml", {{"MODELS", "m"}, {"PYTHON", "python3"}}), 3 * 2);
 }

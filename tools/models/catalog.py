@@ -1,7 +1,7 @@
 """The models that Thimble is checked on, each with sample inputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -72,15 +72,22 @@ def tokens(vocabulary: int, batch: int, length: int, types: bool) -> dict[str, t
     return inputs
 
 
-def classifier(name: str, symbolic: bool = False, **options: Any) -> Case:
+def classifier(name: str, symbolic: bool = False, batch: int = 1, **options: Any) -> Case:
     module = torchvision.models.get_model(name, **options)
     if not symbolic:
-        return Case(module, {"image": torch.randn(1, 3, 224, 224)}, ["logits"])
-    inputs, other_inputs = ({"image": torch.randn(batch, 3, 224, 224)} for batch in (2, 3))
+        return Case(module, {"image": torch.randn(batch, 3, 224, 224)}, ["logits"])
+    inputs, other_inputs = ({"image": torch.randn(size, 3, 224, 224)} for size in (2, 3))
     return Case(module, inputs, ["logits"], ["batch"], other_inputs)
 
 
-def text_model(kind: str, outputs: list[str], symbolic: bool = False, **options: Any) -> Case:
+def text_model(
+    kind: str,
+    outputs: list[str],
+    symbolic: bool = False,
+    batch: int = 1,
+    length: int = 128,
+    **options: Any,
+) -> Case:
     """`kind` is a class of transformers, and `options` are those of its configuration."""
     model_class = getattr(transformers, kind)
     config = model_class.config_class(**options)
@@ -88,7 +95,7 @@ def text_model(kind: str, outputs: list[str], symbolic: bool = False, **options:
     module = Transformer(model_class(config), outputs)
     sample = partial(tokens, config.vocab_size, types=kind in ("BertModel", "AlbertModel"))
     if not symbolic:
-        return Case(module, sample(1, 128), outputs)
+        return Case(module, sample(batch, length), outputs)
     return Case(module, sample(2, 24), outputs, ["batch", "sequence"], sample(3, 37))
 
 
@@ -118,7 +125,7 @@ def small(kind: str, outputs: list[str], symbolic: bool, **options: Any) -> Call
 
 
 # The models whose speed is measured: full size, batch 1.
-SUITE: dict[str, Callable[[], Case]] = {
+SUITE: dict[str, Callable[..., Case]] = {
     "resnet50": partial(classifier, "resnet50"),
     "minilm": partial(
         text_model,
@@ -135,6 +142,59 @@ SUITE: dict[str, Callable[[], Case]] = {
     "bert_base": partial(text_model, "BertModel", _POOLED),
     "gpt2_prefill": partial(text_model, "GPT2LMHeadModel", _LOGITS),
     "gpt2_decode": gpt2_decode,
+}
+
+
+def resized(name: str, **sizes: int) -> Callable[[], Case]:
+    return partial(SUITE[name], **sizes)
+
+
+def with_symbols(name: str, symbols: list[str]) -> Callable[[], Case]:
+    """Exported with symbolic sizes, and given inputs of the suite's."""
+
+    def make() -> Case:
+        case = resized(name, batch=2)()
+        first = {key: value[:1] for key, value in case.inputs.items()}
+        return replace(case, symbols=symbols, other_inputs=first)
+
+    return make
+
+
+# The suite's models at other sizes.
+SCALED: dict[str, Callable[[], Case]] = {
+    "resnet50_batch16": resized("resnet50", batch=16),
+    "mobilenet_v2_batch16": resized("mobilenet_v2", batch=16),
+    "minilm_batch16": resized("minilm", batch=16),
+    "minilm_512": resized("minilm", length=512),
+    "bert_base_512": resized("bert_base", length=512),
+    "gpt2_prefill_512": resized("gpt2_prefill", length=512),
+    "resnet18_symbolic": with_symbols("resnet18", ["batch"]),
+    "mobilenet_v2_symbolic": with_symbols("mobilenet_v2", ["batch"]),
+    "minilm_symbolic": with_symbols("minilm", ["batch", "sequence"]),
+    "gpt2_prefill_symbolic": with_symbols("gpt2_prefill", ["batch", "sequence"]),
+}
+
+# Timed at full size only to report it. Nothing is tuned on these.
+UNSEEN: dict[str, Callable[[], Case]] = {
+    "convnext_small": partial(classifier, "convnext_small"),
+    "mobilenet_v3_large": partial(classifier, "mobilenet_v3_large"),
+    "regnet_x_1_6gf": partial(classifier, "regnet_x_1_6gf"),
+    "efficientnet_v2_s": partial(classifier, "efficientnet_v2_s"),
+    "swin_v2_t": partial(classifier, "swin_v2_t"),
+    "mpnet_base": partial(text_model, "MPNetModel", _POOLED),
+    "t5_small_encoder": partial(text_model, "T5EncoderModel", _HIDDEN, attn_implementation="eager"),
+    "llama_135m": partial(
+        text_model,
+        "LlamaForCausalLM",
+        _LOGITS,
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        tie_word_embeddings=True,
+    ),
 }
 
 # Other families, which show that nothing depends on the suite's spellings and shapes.

@@ -23,7 +23,8 @@ import weights
 OPSETS = {"torchscript": 17, "dynamo": 20}
 # Not exported here but downloaded, as its users have it.
 PUBLISHED = "minilm_published"
-GROUPS = {"suite": list(catalog.SUITE), "others": list(catalog.OTHERS), "published": [PUBLISHED]}
+CHECKED = {"suite": list(catalog.SUITE), "others": list(catalog.OTHERS), "published": [PUBLISHED]}
+GROUPS = CHECKED | {"scaled": list(catalog.SCALED), "unseen": list(catalog.UNSEEN)}
 
 
 def save(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:
@@ -53,7 +54,7 @@ def write_onnx(case: catalog.Case, exporter: str, path: Path) -> None:
 
 def export(name: str, exporter: str, folder: Path, pt2: bool) -> None:
     torch.manual_seed(0)
-    case = (catalog.SUITE | catalog.OTHERS)[name]()
+    case = (catalog.SUITE | catalog.OTHERS | catalog.SCALED | catalog.UNSEEN)[name]()
     case.module.eval()
     weights.randomize(case.module, case.inputs)
     inputs = case.other_inputs or case.inputs
@@ -97,7 +98,7 @@ def main() -> int:
     parser.add_argument("--exporter", choices=OPSETS, help="default: both")
     parser.add_argument("--pt2", action="store_true", help="also write model.pt2, for PyTorch")
     arguments = parser.parse_args()
-    names = [name for word in arguments.models or GROUPS for name in GROUPS.get(word, [word])]
+    names = [name for word in arguments.models or CHECKED for name in GROUPS.get(word, [word])]
     if unknown := [name for name in names if name not in known]:
         parser.error(f"unknown models: {', '.join(unknown)}")
     exporters = [arguments.exporter] if arguments.exporter else list(OPSETS)
