@@ -97,7 +97,6 @@ const float* BlockedGemm::PanelsOf(const Task& task, const float* packed_b) cons
 }
 
 NarrowPanels BlockedGemm::NarrowPanelsOf(const Task& task, Operands operands) const {
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only narrow products ask.
   return narrow_->Panels(operands, problem_.b_batches.Offset(task.batch), task.column,
                          task.columns);
 }

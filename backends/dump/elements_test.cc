@@ -24,7 +24,7 @@ Elements ElementsOf(const Tensor& tensor) {
 }
 
 TEST(Elements, ReadsAnyRangeThroughAnyStrides) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): each run is the same.
   const auto pick = [&](int64_t low, int64_t high) {
     return low + static_cast<int64_t>(random() % (high - low + 1));
   };
@@ -155,7 +155,7 @@ TEST(Statistics, HoldAtTheEndsOfTheRangeAndWithNothingFinite) {
 }
 
 TEST(JobQueue, DropsAndOverwritesNothingWhenFull) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): each run is the same.
   const auto ring = HostBlock::Allocate(4096, nullptr).value();
   std::string sent;
   std::string received;

@@ -31,6 +31,7 @@ absl::StatusOr<std::vector<OnnxPort>> TensorsOfInput(const OnnxPort& port,
                        ", so the model must be compiled for given inputs, passed by name");
   }
   std::vector<OnnxPort> tensors;
+  tensors.reserve(count->second);
   for (int64_t i = 0; i < count->second; ++i) {
     tensors.push_back(
         {port.is_sequence ? ElementName(port.name, i) : port.name, "tensor", port.type});

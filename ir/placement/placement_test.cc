@@ -68,7 +68,7 @@ bool IsValid(const std::vector<Lifetime>& buffers, const std::vector<int64_t>& o
 }
 
 TEST(Placement, NoBufferCrossesFromOneBlockIntoTheNext) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): each run is the same.
   // Few are live together at first, and then most.
   for (const int span : {5000, 20}) {
     std::vector<Lifetime> buffers(500);

@@ -85,6 +85,7 @@ class Dumps : public testing::TestWithParam<Mode> {
 
   static std::vector<std::string> Nodes(const DumpedIteration& iteration) {
     std::vector<std::string> nodes;
+    nodes.reserve(iteration.kernels.size());
     for (const DumpedKernel& kernel : iteration.kernels) nodes.push_back(kernel.nodes.at(0).name);
     return nodes;
   }

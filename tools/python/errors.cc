@@ -56,7 +56,8 @@ void InitErrors() {
 }
 
 nb::str Text(std::string_view text) {
-  PyObject* result = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
+  PyObject* result =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace");
   if (result == nullptr) nb::raise_python_error();
   return nb::steal<nb::str>(result);
 }

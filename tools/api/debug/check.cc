@@ -159,7 +159,7 @@ class Inspection {
     Tensor agreed;
     for (int number = 1; number <= std::ssize(stages_); ++number) {
       const Stage& stage = stages_[number - 1];
-      const Fault fault = {Fault::Cause::kPass, suspect.row, stage.name, number};
+      Fault fault = {Fault::Cause::kPass, suspect.row, stage.name, number};
       RETURN_IF_ERROR(stage.run(graph, target()));
       ASSIGN_OR_RETURN(const Problem cut, Cutter(graph, values_).Cut(suspect.tensor));
       const absl::StatusOr<std::vector<Tensor>> results = Evaluate(cut.graph, cut.inputs);

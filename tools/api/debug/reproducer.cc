@@ -95,7 +95,7 @@ absl::Status WriteReproducerFiles(Problem& problem, const std::filesystem::path&
 
 absl::StatusOr<std::string> WriteReproducer(Problem problem, const std::string& folder) {
   ASSIGN_OR_RETURN(const std::filesystem::path taken, MakeEmptyFolder(folder));
-  const absl::Status status = WriteReproducerFiles(problem, taken);
+  absl::Status status = WriteReproducerFiles(problem, taken);
   if (status.ok()) return taken.string();
   std::error_code ignored;
   for (const char* name : {kWeightsFile, kInputsFile}) {
