@@ -67,11 +67,6 @@ HWY_INLINE Vector ApplyToVectors(Vector x, Vector y) {
   if constexpr (kOp == kCeil) return hn::Ceil(x);
   if constexpr (kOp == kRound) return hn::Round(x);
   if constexpr (kOp == kSqrt) return hn::Sqrt(x);
-  if constexpr (kOp == kExp) return Exp(x);
-  if constexpr (kOp == kErf) return Erf(x);
-  if constexpr (kOp == kSigmoid) return Sigmoid(x);
-  if constexpr (kOp == kGelu) return Gelu(x);
-  if constexpr (kOp == kGeluTanh) return GeluTanh(x);
   if constexpr (kOp == kExpm1) return Guarded(x, -kMost, 88, hn::Expm1(d, x), std::expm1);
   if constexpr (kOp == kLog) return Guarded(x, kLeastNormal, kMost, hn::Log(d, x), std::log);
   if constexpr (kOp == kLog1p) return Guarded(x, -0.5f, 1e30f, hn::Log1p(d, x), std::log1p);
@@ -83,12 +78,30 @@ HWY_INLINE Vector ApplyToVectors(Vector x, Vector y) {
   if constexpr (kOp == kAcos) return Guarded(x, -1, 1, hn::Acos(d, x), std::acos);
   if constexpr (kOp == kAtan) return Guarded(x, -kMost, kMost, hn::Atan(d, x), std::atan);
   if constexpr (kOp == kSinh) return Guarded(x, -88, 88, hn::Sinh(d, x), std::sinh);
-  if constexpr (kOp == kCosh)
-    return Guarded(x, -88, 88, hn::Mul(hn::Add(Exp(x), Exp(hn::Neg(x))), Splat(0.5f)), std::cosh);
+  if constexpr (kOp == kCosh) {
+    const auto [up, down] = Exp(Vectors<2>{x, hn::Neg(x)});
+    return Guarded(x, -88, 88, hn::Mul(hn::Add(up, down), Splat(0.5f)), std::cosh);
+  }
   if constexpr (kOp == kTanh) return Guarded(x, -kMost, kMost, hn::Tanh(d, x), std::tanh);
   if constexpr (kOp == kAsinh) return Guarded(x, -kMost, kMost, hn::Asinh(d, x), std::asinh);
   if constexpr (kOp == kAcosh) return Guarded(x, 1, kMost, hn::Acosh(d, x), std::acosh);
   if constexpr (kOp == kAtanh) return Guarded(x, -0.999f, 0.999f, hn::Atanh(d, x), std::atanh);
+}
+
+// The ops of math-inl.h.
+constexpr bool TakesSeveralVectors(ScalarOp op) {
+  using enum ScalarOp;
+  return op == kExp || op == kErf || op == kSigmoid || op == kGelu || op == kGeluTanh;
+}
+
+template <ScalarOp kOp, size_t kCount>
+HWY_INLINE Vectors<kCount> ApplyToSeveral(const Vectors<kCount>& x) {
+  using enum ScalarOp;
+  if constexpr (kOp == kExp) return Exp(x);
+  if constexpr (kOp == kErf) return Erf(x);
+  if constexpr (kOp == kSigmoid) return Sigmoid(x);
+  if constexpr (kOp == kGelu) return Gelu(x);
+  if constexpr (kOp == kGeluTanh) return GeluTanh(x);
 }
 
 // The ops above. On the others the compiler's own vectors are as good.
@@ -102,9 +115,14 @@ void SweepFloats(const void* a, const void* b, const void*, void* out, int64_t c
   const auto* x = static_cast<const float*>(a);
   const auto* y = static_cast<const float*>(kOp < ScalarOp::kFloor ? b : a);
   auto* result = static_cast<float*>(out);
-  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    lanes.Store(ApplyToVectors<kOp>(lanes.Load(x + i), lanes.Load(y + i)), result + i);
-  });
+  if constexpr (TakesSeveralVectors(kOp)) {
+    TransformTogether(x, result, count,
+                      [](const auto& vectors) HWY_ATTR { return ApplyToSeveral<kOp>(vectors); });
+  } else {
+    ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+      lanes.Store(ApplyToVectors<kOp>(lanes.Load(x + i), lanes.Load(y + i)), result + i);
+    });
+  }
 }
 
 }  // namespace thimble::HWY_NAMESPACE

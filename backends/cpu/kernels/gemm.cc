@@ -46,6 +46,9 @@ constexpr int64_t kMaxDepth = 512;
 constexpr int64_t kGatheredDepth = 256;
 constexpr int64_t kGatheredRows = kTileRows == 6 ? 24 : 16;
 constexpr int64_t kGatheredStride = kGatheredDepth + kPanelWidth;
+// The hardware's prefetch does not follow rows of up to this many floats that are read side by
+// side.
+constexpr int64_t kShortRow = 256;
 // The depth loop issues one prefetch for this many steps.
 constexpr int kUnroll = 4;
 
@@ -81,9 +84,10 @@ HWY_NOINLINE void StoreRagged(const GemmBlock& block, const Pass& pass, int64_t 
   }
 }
 
+// `out` holds the starts of the tile's rows in the result.
 template <int kRows, int kVectors>
 HWY_INLINE void StoreTile(const GemmBlock& block, const Pass& pass, int64_t row, int64_t column,
-                          Vector (&sums)[kRows][kVectors]) {
+                          float* const* out, Vector (&sums)[kRows][kVectors]) {
   if (HWY_UNLIKELY(column + kVectors * kLanes > block.columns)) {
     HWY_ALIGN float spilled[kRows][kVectors * kLanes];
     HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
@@ -93,32 +97,31 @@ HWY_INLINE void StoreTile(const GemmBlock& block, const Pass& pass, int64_t row,
     StoreRagged(block, pass, row, column, spilled[0], kRows, kVectors * kLanes);
     return;
   }
-  float* out[kRows];
-  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) out[r] = OutRow(block, row + r) + column;
   if (!pass.is_first) {
     HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
       HWY_UNROLL(16)
       for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = hn::Add(sums[r][v], hn::LoadU(kFloats, out[r] + v * kLanes));
+        sums[r][v] = hn::Add(sums[r][v], hn::LoadU(kFloats, out[r] + column + v * kLanes));
     }
   }
   if (pass.is_last) ApplyFinish(block.finish, row, column, Whole{}, sums);
   HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
+    float* to = out[r] + column;
     HWY_UNROLL(16)
-    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[r][v], kFloats, out[r] + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[r][v], kFloats, to + v * kLanes);
   }
 }
 
-template <int kRows, int kPanels>
+template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t row,
-                               int64_t column, const float* panel, uintptr_t prefetch) {
-  constexpr int kVectors = kPanels * kPanelVectors;
+                               int64_t column, float* const* out, const float* panel,
+                               uintptr_t prefetch) {
+  constexpr int kPanels = std::max(kVectors / kPanelVectors, 1);
   Vector sums[kRows][kVectors];
   HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
     HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kFloats);
     HWY_UNROLL(16)
-    for (int p = 0; p < kPanels; ++p)
-      hwy::Prefetch(OutRow(block, row + r) + column + p * kPanelWidth);
+    for (int p = 0; p < kPanels; ++p) hwy::Prefetch(out[r] + column + p * kPanelWidth);
   }
   if (pass.is_last && block.finish.residual != nullptr) {
     HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
@@ -157,7 +160,7 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t
     }
     HWY_UNROLL(1) for (; k < end; ++k) step(k);
   }
-  StoreTile(block, pass, row, column, sums);
+  StoreTile(block, pass, row, column, out, sums);
 }
 
 // All the block's columns for kRows rows.
@@ -165,10 +168,20 @@ template <int kRows>
 void MultiplyStrip(const GemmBlock& block, const Pass& pass, int64_t row, const float* panel,
                    uintptr_t prefetch) {
   constexpr int kPanels = kRows == 1 ? kSingleRowPanels : kTilePanels;
+  constexpr int kHalfPanel = std::max(kPanelVectors / 2, 1);
+  float* out[kRows];
+  HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) out[r] = OutRow(block, row + r);
   for (int64_t column = 0; column < block.columns;) {
-    const int panels = column + (kPanels - 1) * kPanelWidth < block.columns ? kPanels : 1;
-    (panels == kPanels ? MultiplyTile<kRows, kPanels>
-                       : MultiplyTile<kRows, 1>)(block, pass, row, column, panel, prefetch);
+    const int64_t left = block.columns - column;
+    int panels = 1;
+    if (left <= kHalfPanel * kLanes) {
+      MultiplyTile<kRows, kHalfPanel>(block, pass, row, column, out, panel, prefetch);
+    } else if (left <= (kPanels - 1) * kPanelWidth) {
+      MultiplyTile<kRows, kPanelVectors>(block, pass, row, column, out, panel, prefetch);
+    } else {
+      MultiplyTile<kRows, kPanels * kPanelVectors>(block, pass, row, column, out, panel, prefetch);
+      panels = kPanels;
+    }
     column += panels * kPanelWidth;
     panel += panels * pass.panel_stride;
     prefetch += panels * pass.panel_stride * sizeof(float);
@@ -252,6 +265,12 @@ void RunPass(const GemmBlock& block, Pass pass, const float* panels, const float
       pass.rows = gathered_rows.data();
     }
     const int64_t rows = start(strip + 1) - row;
+    if (!gathers && pass.run_count == 1 && pass.length <= kShortRow) {
+      for (int64_t r = row + rows; r < start(strip + 2); ++r) {
+        for (int64_t k = 0; k < pass.length; k += kPanelWidth)
+          PrefetchToL2(block.rows[r], pass.offsets[0] + pass.begin + k);
+      }
+    }
     kStrips[rows - 1](block, pass, row, panels, prefetch);
     pass.rows += rows;
     prefetch += pass.prefetch_step * (pass.run_count * pass.length / kUnroll);

@@ -7,6 +7,7 @@
 #define THIMBLE_KERNELS_MATH_INL_H_
 #endif
 
+#include <array>
 #include <numbers>
 
 #include "backends/cpu/kernels/vector-inl.h"
@@ -14,85 +15,155 @@
 HWY_BEFORE_NAMESPACE();
 namespace thimble::HWY_NAMESPACE {
 
+// Each function is one long chain of dependent instructions, and a core looks too little ahead to
+// overlap the chains of a loop's trips. So they take several vectors, and advance them together.
+template <size_t kCount>
+using Vectors = std::array<Vector, kCount>;
+inline constexpr size_t kTogether = 4;
+
+// The vectors `body(0)`, `body(1)` and so on.
+template <size_t kCount, typename Body>
+HWY_INLINE Vectors<kCount> Each(const Body& body) {
+  Vectors<kCount> result;
+  HWY_UNROLL(4) for (size_t i = 0; i < kCount; ++i) result[i] = body(i);
+  return result;
+}
+
 // first + x * (second + x * (...))
-template <typename... Rest>
-HWY_INLINE Vector Polynomial(Vector x, float first, Rest... rest) {
+template <size_t kCount, typename... Rest>
+HWY_INLINE Vectors<kCount> Polynomial(const Vectors<kCount>& x, float first, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
-    return Splat(first);
+    return Each<kCount>([&](size_t) HWY_ATTR { return Splat(first); });
   } else {
-    return hn::MulAdd(Polynomial(x, rest...), x, Splat(first));
+    const auto inner = Polynomial(x, rest...);
+    return Each<kCount>([&](size_t i)
+                            HWY_ATTR { return hn::MulAdd(inner[i], x[i], Splat(first)); });
   }
 }
 
 // Adding this rounds a small float to an integer n, and leaves n + 127 in the low bits.
 inline constexpr float kExponentMagic = 0x1.8p23f + 127;
 
-// 2^n, given n + kExponentMagic for n from -126 to 127.
+// 2^n, given n + kExponentMagic for n from -127, which gives 0, to 127.
 HWY_INLINE Vector PowerOfTwo(Vector biased) {
   const hn::RebindToUnsigned<Floats> bits;
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, biased)));
 }
 
 // 2^x for x below 127, with 0 in place of subnormal results. Relative error 2e-7.
-HWY_INLINE Vector Exp2Normal(Vector x) {
-  const Vector biased = hn::Add(x, Splat(kExponentMagic));
-  const Vector f = hn::Sub(x, hn::Sub(biased, Splat(kExponentMagic)));  // From -1/2 to 1/2.
-  const Vector p =
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> Exp2Normal(Vectors<kCount> x) {
+  const Vector magic = Splat(kExponentMagic);
+  x = Each<kCount>([&](size_t i) HWY_ATTR {
+    return hn::IfThenElse(hn::Lt(x[i], Splat(-125.5f)), Splat(-127.0f), x[i]);
+  });
+  const auto biased = Each<kCount>([&](size_t i) HWY_ATTR { return hn::Add(x[i], magic); });
+  // From -1/2 to 1/2.
+  const auto f =
+      Each<kCount>([&](size_t i) HWY_ATTR { return hn::Sub(x[i], hn::Sub(biased[i], magic)); });
+  const auto p =
       Polynomial(f, 1.0f, 0.693146978f, 0.24022242f, 0.0555073376f, 0.00967151798f, 0.00132647423f);
-  return hn::IfThenZeroElse(hn::Lt(x, Splat(-125.5f)), hn::Mul(p, PowerOfTwo(biased)));
+  return Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(p[i], PowerOfTwo(biased[i])); });
 }
 
 // Relative error 2e-7.
-HWY_INLINE Vector Exp(Vector x) {
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> Exp(Vectors<kCount> x) {
   // Beyond these the result is 0 or infinity.
-  x = ClampKeepingNan(x, Splat(-105.0f), Splat(89.0f));
+  x = Each<kCount>([&](size_t i)
+                       HWY_ATTR { return ClampKeepingNan(x[i], Splat(-105.0f), Splat(89.0f)); });
   const Vector magic = Splat(kExponentMagic);
-  const Vector n = hn::Sub(hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), magic), magic);
+  const auto n = Each<kCount>([&](size_t i) HWY_ATTR {
+    return hn::Sub(hn::MulAdd(x[i], Splat(std::numbers::log2e_v<float>), magic), magic);
+  });
   // ln 2 in two parts, the first short enough for its product with n to be exact.
-  const Vector r = hn::MulAdd(n, Splat(2.12194440e-4f), hn::NegMulAdd(n, Splat(0.693359375f), x));
-  const Vector p =
+  const auto r = Each<kCount>([&](size_t i) HWY_ATTR {
+    return hn::MulAdd(n[i], Splat(2.12194440e-4f), hn::NegMulAdd(n[i], Splat(0.693359375f), x[i]));
+  });
+  const auto p =
       Polynomial(r, 1.0f, 0.999999707f, 0.499991494f, 0.166676362f, 0.0418979524f, 0.00829032414f);
   // 2^n may be no normal float, but its two halves are.
-  const Vector half = hn::MulAdd(n, Splat(0.5f), magic);
-  const Vector rest = hn::Add(hn::Sub(n, hn::Sub(half, magic)), magic);
-  return hn::Mul(hn::Mul(p, PowerOfTwo(half)), PowerOfTwo(rest));
+  return Each<kCount>([&](size_t i) HWY_ATTR {
+    const Vector half = hn::MulAdd(n[i], Splat(0.5f), magic);
+    const Vector rest = hn::Add(hn::Sub(n[i], hn::Sub(half, magic)), magic);
+    return hn::Mul(hn::Mul(p[i], PowerOfTwo(half)), PowerOfTwo(rest));
+  });
 }
 
 // Works from exp(-|x|), which cannot overflow, so that both tails keep their relative accuracy.
-HWY_INLINE Vector Sigmoid(Vector x) {
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> Sigmoid(const Vectors<kCount>& x) {
   const Vector one = Splat(1.0f);
-  const Vector e = Exp2Normal(hn::Mul(hn::Abs(x), Splat(-std::numbers::log2e_v<float>)));
-  return hn::Div(hn::IfNegativeThenElse(x, e, one), hn::Add(one, e));
+  const auto e = Exp2Normal(Each<kCount>([&](size_t i) HWY_ATTR {
+    return hn::Mul(hn::Abs(x[i]), Splat(-std::numbers::log2e_v<float>));
+  }));
+  return Each<kCount>([&](size_t i) HWY_ATTR {
+    return hn::Div(hn::IfNegativeThenElse(x[i], e[i], one), hn::Add(one, e[i]));
+  });
 }
 
 // The standard normal distribution's mass above `a`, for a >= 0. Absolute error 1e-7.
-HWY_INLINE Vector NormalTail(Vector a) {
-  // Its base-2 logarithm on [0, 6]. Past 6 the mass is below 1e-9.
-  const Vector log =
-      Polynomial(a, -1.0f, -1.15110918f, -0.459162571f, -0.0526636085f, 0.00733954795f,
-                 -0.000368339073f, -8.47433298e-05f, 1.74134775e-05f, -9.9685349e-07f);
-  return hn::IfThenZeroElse(hn::Gt(a, Splat(6.0f)), Exp2Normal(log));
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> NormalTail(const Vectors<kCount>& a) {
+  // Its base-2 logarithm on [0, 6]. Past 6 the mass is below 1e-9, and counts as 0.
+  const auto log = Polynomial(a, -1.0f, -1.15110918f, -0.459162571f, -0.0526636085f, 0.00733954795f,
+                              -0.000368339073f, -8.47433298e-05f, 1.74134775e-05f, -9.9685349e-07f);
+  const auto mass = Exp2Normal(log);
+  return Each<kCount>(
+      [&](size_t i) HWY_ATTR { return hn::IfThenZeroElse(hn::Gt(a[i], Splat(6.0f)), mass[i]); });
 }
 
-HWY_INLINE Vector Erf(Vector x) {
-  const Vector a = hn::Abs(x);
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> Squares(const Vectors<kCount>& x) {
+  return Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(x[i], x[i]); });
+}
+
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> Erf(const Vectors<kCount>& x) {
+  const auto tail = NormalTail(Each<kCount>([&](size_t i) HWY_ATTR {
+    return hn::Mul(hn::Abs(x[i]), Splat(std::numbers::sqrt2_v<float>));
+  }));
   // Near 0 the tail's absolute error would swamp the result, so the Taylor series takes over.
-  const Vector near = hn::Mul(x, Polynomial(hn::Mul(x, x), 1.12837917f, -0.376126389f, 0.112837917f,
-                                            -0.0268661706f, 0.00522397762f, -0.000854832702f));
-  const Vector tail = NormalTail(hn::Mul(a, Splat(std::numbers::sqrt2_v<float>)));
-  const Vector far = hn::CopySign(hn::NegMulAdd(tail, Splat(2.0f), Splat(1.0f)), x);
-  return hn::IfThenElse(hn::Lt(a, Splat(0.5f)), near, far);
+  const auto series = Polynomial(Squares(x), 1.12837917f, -0.376126389f, 0.112837917f,
+                                 -0.0268661706f, 0.00522397762f, -0.000854832702f);
+  return Each<kCount>([&](size_t i) HWY_ATTR {
+    const Vector far = hn::CopySign(hn::NegMulAdd(tail[i], Splat(2.0f), Splat(1.0f)), x[i]);
+    return hn::IfThenElse(hn::Lt(hn::Abs(x[i]), Splat(0.5f)), hn::Mul(x[i], series[i]), far);
+  });
 }
 
-HWY_INLINE Vector Gelu(Vector x) {
-  const Vector tail = NormalTail(hn::Abs(x));
-  return hn::Mul(x, hn::IfNegativeThenElse(x, tail, hn::Sub(Splat(1.0f), tail)));
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> Gelu(const Vectors<kCount>& x) {
+  const auto tail = NormalTail(Each<kCount>([&](size_t i) HWY_ATTR { return hn::Abs(x[i]); }));
+  return Each<kCount>([&](size_t i) HWY_ATTR {
+    return hn::Mul(x[i], hn::IfNegativeThenElse(x[i], tail[i], hn::Sub(Splat(1.0f), tail[i])));
+  });
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
-HWY_INLINE Vector GeluTanh(Vector x) {
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> GeluTanh(const Vectors<kCount>& x) {
   constexpr float kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), kScale, kScale * 0.044715f))));
+  const auto slope = Polynomial(Squares(x), kScale, kScale * 0.044715f);
+  const auto gate =
+      Sigmoid(Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(x[i], slope[i]); }));
+  return Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(x[i], gate[i]); });
+}
+
+// out = function(x) for `count` floats, where `function` takes Vectors of any count.
+template <typename Function>
+HWY_INLINE void TransformTogether(const float* x, float* out, int64_t count,
+                                  const Function& function) {
+  constexpr int64_t kStep = kTogether * kLanes;
+  for (; count >= kStep; count -= kStep, x += kStep, out += kStep) {
+    const auto result = function(
+        Each<kTogether>([&](size_t i) HWY_ATTR { return hn::LoadU(kFloats, x + i * kLanes); }));
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < kTogether; ++i) hn::StoreU(result[i], kFloats, out + i * kLanes);
+  }
+  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    lanes.Store(function(Vectors<1>{lanes.Load(x + i)})[0], out + i);
+  });
 }
 
 }  // namespace thimble::HWY_NAMESPACE

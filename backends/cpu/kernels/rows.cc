@@ -76,12 +76,12 @@ void Softmax(const float* x, const SoftmaxOptions& options, float* out, int64_t 
     most = hn::Max(most, lanes.KeepOr(lowest, score));
   });
   most = hn::MaxOfLanes(kFloats, most);
-  const double total = SumOf(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vector e = Exp2Normal(
-        hn::Mul(hn::Sub(lanes.Load(out + i), most), Splat(std::numbers::log2e_v<float>)));
-    lanes.Store(e, out + i);
-    return e;
+  TransformTogether(out, out, count, [&]<size_t kCount>(const Vectors<kCount>& scores) HWY_ATTR {
+    return Exp2Normal(Each<kCount>([&](size_t i) HWY_ATTR {
+      return hn::Mul(hn::Sub(scores[i], most), Splat(std::numbers::log2e_v<float>));
+    }));
   });
+  const double total = Sum(out, count);
   if (options.zero_nans && std::isnan(total)) {
     std::fill_n(out, count, 0.0f);
     return;

@@ -115,6 +115,15 @@ HWY_NOINLINE void FilterStrips(const WindowRow& shared) {
       inside |= (left + i >= 0 && left + i < row.width ? 1U : 0U) << i;
     for (int64_t vector = 0; vector < channels; vector += kLanes) {
       const int64_t channel = std::min(vector, channels - kLanes);
+      // A strip is read across its pixels, which the hardware does not foresee. This fetches, in
+      // order, the strip's part of the rows that the next row of windows adds.
+      constexpr int kPixels = kStripPixels * kStride;
+      HWY_UNROLL(2) for (int h = 0; h < kStride; ++h) {
+        const int64_t ahead =
+            (row.height.count + h) * row.height.in_stride + left * channels + channel * kPixels;
+        HWY_UNROLL(16)
+        for (int i = 0; i < kPixels * kLanes; i += kPanelWidth) PrefetchToL2(row.in, ahead + i);
+      }
       Vector sums[kStripPixels][1];
       HWY_UNROLL(8) for (auto& sum : sums) sum[0] = hn::Zero(kFloats);
       HWY_UNROLL(1) for (int64_t h = 0; h < row.height.count; ++h) {
