@@ -1,11 +1,12 @@
 """Checks the models that export_narrow.py wrote against ONNX Runtime's answers.
 
-Each runs from ONNX, from an export in the small runner, and on the CPU under a memory budget. The
+Each runs from ONNX, from an export in the small runner, and on the CPU at its least budget. The
 error is the largest difference over the largest value. The exported weights must be hardly larger
 than the model's file.
 """
 
 import argparse
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -17,7 +18,14 @@ import folders
 TOLERANCES = {"f16": 5e-3, "int8": 6e-2, "qlinear": 2e-2, "qdq": 2e-2}
 # Scales are kept as f32, and each has a zero point.
 LARGEST_GROWTH = 1.02
-BUDGET = "40MiB"
+
+
+def least_budget(arguments: argparse.Namespace, folder: Path) -> list[object]:
+    files = [folder / "model.onnx", "--inputs", folder / "inputs.npz"]
+    plan = folders.stdout_of(
+        arguments.thimble, "plan", *files, "--threads", arguments.threads, "--json"
+    )
+    return ["--memory-budget", json.loads(plan)["minimum_budget_bytes"]]
 
 
 def measure(
@@ -26,7 +34,7 @@ def measure(
     """The errors of the runs, and the size of the exported weights over that of the model."""
     output = scratch / "outputs.npz"
     errors = []
-    for flags in [[], ["--memory-budget", BUDGET]] if arguments.device == "cpu" else [[]]:
+    for flags in [[], least_budget(arguments, folder)] if arguments.device == "cpu" else [[]]:
         folders.run_thimble(arguments, folder, "--output", output, *flags)
         errors.append(check.largest_error(output, folder / "outputs.npz"))
 
