@@ -108,7 +108,7 @@ ValueId Graph::AddInput(std::string name, TensorType type) {
 
 absl::StatusOr<ValueId> Graph::AddNode(Node node) {
   std::vector<TensorType> types;
-  bool is_constant = CanBeConstant(node);
+  bool is_constant = true;
   for (const ValueId input : node.inputs) {
     if (Index(input) >= values_.size())
       return Invalid(Name(node.op), ": an input is not in the graph");
@@ -116,6 +116,7 @@ absl::StatusOr<ValueId> Graph::AddNode(Node node) {
     is_constant = is_constant && value(input).is_constant;
   }
   ASSIGN_OR_RETURN(TensorType result, InferType(node.op, types, node.attributes));
+  is_constant = is_constant && CanBeConstant(node);  // The attributes are now known to be sound.
   const auto id = static_cast<ValueId>(values_.size());
   values_.push_back({std::move(result), static_cast<NodeId>(nodes_.size()), is_constant});
   node.outputs = {id};

@@ -104,6 +104,15 @@ TEST(OpTable, RefusesWhatTheTextFormCannotSay) {
   }
 }
 
+TEST(Graph, RefusesAnAttributeOfTheWrongKindBeforeReadingIt) {
+  Graph graph;
+  const ValueId x = graph.AddInput("x", {kF32, {2}});
+  const Attributes attributes = {{"program", ScalarProgram::Of(ScalarOp::kNeg, kF32)},
+                                 {"deferred", 0.5}};
+  const auto added = graph.AddNode({.op = Op::kMap, .inputs = {x}, .attributes = attributes});
+  EXPECT_TRUE(absl::StrContains(added.status().message(), "deferred"));
+}
+
 TEST(Graph, AValueIsConstantWithoutInputsAndSymbols) {
   Graph graph;
   Builder b(graph);
