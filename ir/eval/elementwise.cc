@@ -1,6 +1,7 @@
 // Iota and map.
 #include <algorithm>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "ir/eval/ops.h"
@@ -56,21 +57,29 @@ absl::StatusOr<Tensor> Map(const ScalarProgram& program, absl::Span<const Tensor
   }
   for (const ScalarInstruction& instruction : program.code) registers.push_back({instruction.type});
 
-  int64_t written = 0;
+  // Short runs, as where an operand is broadcast along a small last axis, share the registers.
+  int64_t written = 0, filled = 0;
+  const auto flush = [&] {
+    const auto lanes = [&](size_t r) { return absl::MakeSpan(registers[r].lanes.data(), filled); };
+    for (size_t i = 0; i < program.code.size(); ++i) {
+      Execute(program.code[i], registers, lanes(operands.size() + i));
+    }
+    Store(lanes(registers.size() - 1), result, written);
+    written += std::exchange(filled, 0);
+  };
   ForEachRun(shape, layouts, [&](absl::Span<const Run> runs, int64_t length) {
-    for (int64_t start = 0; start < length; start += kLanes) {
-      const int64_t count = std::min(kLanes, length - start);
-      const auto lanes = [&](size_t r) { return absl::MakeSpan(registers[r].lanes.data(), count); };
+    for (int64_t start = 0; start < length;) {
+      const int64_t count = std::min(kLanes - filled, length - start);
       for (size_t i = 0; i < operands.size(); ++i) {
-        Load(operands[i], runs[i].offset + start * runs[i].stride, runs[i].stride, lanes(i));
+        Load(operands[i], runs[i].offset + start * runs[i].stride, runs[i].stride,
+             absl::MakeSpan(&registers[i].lanes[filled], count));
       }
-      for (size_t i = 0; i < program.code.size(); ++i) {
-        Execute(program.code[i], registers, lanes(operands.size() + i));
-      }
-      Store(lanes(registers.size() - 1), result, written);
-      written += count;
+      start += count;
+      filled += count;
+      if (filled == kLanes) flush();
     }
   });
+  if (filled > 0) flush();
   return result;
 }
 

@@ -181,6 +181,18 @@ TEST(OnnxImport, AsksForShapesWhereARankOrANumberIsNeeded) {
   }
 }
 
+TEST(OnnxImport, AsksForShapesWhereSizesClashOnlyUnlessASymbolIsOne) {
+  constexpr std::string_view kModel = R"((float[n, 1] x, float[m, 1] z, float[1, 1] one)
+      => (float[] y) {
+    sum = Add(x, z)
+    longer = Concat<axis = 0>(z, one)
+    y = Concat<axis = 1>(sum, longer)
+  })";
+  EXPECT_TRUE(NeedsOf(Refusal(kModel)).value_or(ImportNeeds()).input_shapes);
+  const auto graph = ImportText(17, kModel, {.input_shapes = {{"x", {2, 1}}, {"z", {1, 1}}}});
+  EXPECT_EQ(graph->signature().outputs[0].type.shape, (Shape{2, 2}));
+}
+
 TEST(OnnxImport, ChecksOptionsAgainstTheModel) {
   const auto import = [](const ImportOptions& options) {
     return ImportText(17, "(float[n, 3] x, float[n, 1] z) => (float[n, 3] y) { y = Add(x, z) }",
