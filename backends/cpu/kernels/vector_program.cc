@@ -14,7 +14,7 @@ constexpr int64_t kLongRow = 64;
 constexpr int64_t kLongRowForEachInstruction = 32;
 // Operands of this many elements have left L2, and are fetched this far ahead. The hardware would
 // do so only while an instruction reads them, and not while the others compute.
-constexpr int64_t kUncachedElements = 128 * 1024;
+constexpr int64_t kUncachedElements = 256 * 1024;
 constexpr int64_t kPrefetchBytes = 4096;
 constexpr int64_t kLineBytes = 64;
 constexpr int kMaxSlots = kMaxScalarInputs + kMaxScalarInstructions;
