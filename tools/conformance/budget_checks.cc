@@ -128,7 +128,10 @@ absl::StatusOr<int> CheckLimits(const Device& device, int seed) {
   if (!CheckRequirements(plan.signature.requirements, plan.bounds).ok()) return 0;
   ASSIGN_OR_RETURN(const auto queue, device.OpenQueue({.threads = kThreads}));
   const auto scratch_of = [&](const KernelCall& call) { return queue->ScratchBytes(call); };
-  ASSIGN_OR_RETURN(const std::vector<Ints> limits, FindScratchLimits(plan, scratch_of));
+  const absl::StatusOr<std::vector<Ints>> found = FindScratchLimits(plan, scratch_of);
+  // OpenCL refuses bounds at which a step spans 2^31 elements.
+  if (!device.memory().is_host() && absl::IsOutOfRange(found.status())) return 0;
+  ASSIGN_OR_RETURN(const std::vector<Ints> limits, found);
   int vetoes = 0;
   for (int trial = 0; trial < 4; ++trial) {
     DimValues dims = plan.bounds;

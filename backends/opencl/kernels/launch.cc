@@ -110,7 +110,12 @@ absl::StatusOr<Launches> PlanOneMethod(const KernelCall& call, const DeviceTrait
   if (!device.has_doubles && !found->only_moves_bits && NeedsDoubles(planner)) {
     return Unsupported("the device has no doubles");
   }
-  if (!IsCountable(planner)) return Unsupported("a tensor or window spans 2^31 elements or more");
+  if (!IsCountable(planner)) {
+    constexpr std::string_view kTooLarge = "a tensor or window spans 2^31 elements or more";
+    // The host would take this call with no scratch, which is not enough for every smaller one.
+    if (!planner.is_last_resort()) return Unsupported(kTooLarge);
+    return absl::OutOfRangeError(absl::StrCat(kTooLarge, ", which a budget on OpenCL rules out"));
+  }
   found->plan(planner);
   for (const Launch& launch : planner.launches.launches) {
     if (ArgumentBytes(launch) > kMaxArgumentBytes) {
