@@ -28,6 +28,7 @@ cc_library(
         "views.h",
         "waits.h",
     ],
+    linkopts = ["-pthread"],
     visibility = [
         "//passes:__subpackages__",
         "//tools:__subpackages__",

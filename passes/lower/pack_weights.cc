@@ -1,6 +1,9 @@
 #include "passes/lower/pack_weights.h"
 
 #include <algorithm>
+#include <atomic>
+#include <functional>
+#include <future>
 #include <vector>
 
 #include "ir/rounding.h"
@@ -13,6 +16,10 @@ namespace {
 constexpr int64_t kAlignment = 64;
 // Reads are long, and the allocator still reuses one piece's pages for the next.
 constexpr int64_t kFastestBytes = 32 << 20;
+// Starting a thread pays for this much. With more threads than these, the pieces would be too
+// small.
+constexpr int64_t kBytesPerThread = 1 << 20;
+constexpr int kMaxPackingThreads = kFastestBytes / kDefaultPackingBytes;
 
 // One weight, as the boxes whose packed bytes follow each other.
 class Pieces {
@@ -103,6 +110,16 @@ class Pieces {
   int64_t peak_ = 0;
 };
 
+absl::Status PackInPlace(const Plan& plan, const PlanWeight& weight, const Target& target,
+                         int64_t limit_bytes, std::byte* destination) {
+  if (weight.bytes == 0) return absl::OkStatus();
+  const auto store = [&](int64_t offset, absl::Span<const std::byte> bytes) {
+    std::ranges::copy(bytes, destination + offset);
+    return absl::OkStatus();
+  };
+  return Pieces(plan, weight, target, limit_bytes).Pack(store, destination);
+}
+
 }  // namespace
 
 absl::Status PackWeightInPieces(const Plan& plan, const PlanWeight& weight, const Target& target,
@@ -118,18 +135,31 @@ int64_t PackingBytes(const Plan& plan, const PlanWeight& weight, const Target& t
 
 absl::Status PackWeight(const Plan& plan, const PlanWeight& weight, const Target& target,
                         std::byte* destination) {
-  if (weight.bytes == 0) return absl::OkStatus();
-  const auto store = [&](int64_t offset, absl::Span<const std::byte> bytes) {
-    std::ranges::copy(bytes, destination + offset);
-    return absl::OkStatus();
-  };
-  return Pieces(plan, weight, target, kFastestBytes).Pack(store, destination);
+  return PackInPlace(plan, weight, target, kFastestBytes, destination);
 }
 
-absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* destination) {
-  for (const PlanWeight& weight : plan.weights) {
-    RETURN_IF_ERROR(PackWeight(plan, weight, target, destination + weight.offset));
-  }
+absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* destination,
+                         int threads) {
+  const int64_t workers = std::clamp<int64_t>(plan.weight_bytes / kBytesPerThread, 1,
+                                              std::min(threads, kMaxPackingThreads));
+  // The largest go first, so that the threads end together and their pieces are small by then.
+  std::vector<const PlanWeight*> order;
+  for (const PlanWeight& weight : plan.weights) order.push_back(&weight);
+  std::ranges::stable_sort(order, std::greater(), &PlanWeight::bytes);
+  std::vector<absl::Status> results(order.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < order.size(); i = next++) {
+      results[i] = PackInPlace(plan, *order[i], target, kFastestBytes / workers,
+                               destination + order[i]->offset);
+      if (!results[i].ok()) next = order.size();
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (int64_t i = 1; i < workers; ++i) others.push_back(std::async(work));
+  work();
+  for (std::future<void>& other : others) other.get();
+  for (const absl::Status& result : results) RETURN_IF_ERROR(result);
   return absl::OkStatus();
 }
 

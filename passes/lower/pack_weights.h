@@ -33,7 +33,8 @@ int64_t PackingBytes(const Plan& plan, const PlanWeight& weight, const Target& t
 absl::Status PackWeight(const Plan& plan, const PlanWeight& weight, const Target& target,
                         std::byte* destination);
 
-// Packs every weight into its place among Plan::weight_bytes such bytes.
-absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* destination);
+// Packs every weight into its place among Plan::weight_bytes such bytes, on up to `threads`.
+absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* destination,
+                         int threads = 1);
 
 }  // namespace thimble

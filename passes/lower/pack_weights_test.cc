@@ -228,6 +228,25 @@ TEST_F(PackInPieces, AWeightOfSeveralLargePiecesIsPackedInPlace) {
   EXPECT_TRUE(BytesOf(absl::MakeSpan(packed, weight.bytes)) == Whole(weight));
 }
 
+TEST_F(PackInPieces, SeveralThreadsGiveTheSameBytesAndReportAFailure) {
+  std::string expected;
+  for (int64_t i = 0; i < 9; ++i) {
+    PlanWeight weight =
+        Describe(b_.Broadcast(Weight({1, 512}), {200 + i * 37 % 100, 512}), i % 2 == 0);
+    weight.offset = std::ssize(expected);
+    expected += Whole(weight);
+    plan_.weights.push_back(weight);
+  }
+  plan_.weight_bytes = std::ssize(expected);
+  Tensor room = *Tensor::Zeros(DType::kU8, {plan_.weight_bytes + 64});
+  std::byte* packed = room.data() + -reinterpret_cast<uintptr_t>(room.data()) % 64;
+  ASSERT_EQ(PackWeights(plan_, target_, packed, /*threads=*/4), absl::OkStatus());
+  EXPECT_TRUE(BytesOf(absl::MakeSpan(packed, plan_.weight_bytes)) == expected);
+
+  source_->bytes.pop_back();
+  EXPECT_TRUE(PackWeights(plan_, target_, packed, /*threads=*/4).message().ends_with("cut short"));
+}
+
 TEST_F(PackInPieces, AWeightThatIsCutShortIsNamed) {
   const PlanWeight weight = Describe(Weight({8, 8}), false);
   source_->bytes.pop_back();

@@ -22,7 +22,8 @@ absl::StatusOr<Executable> CompileGraph(Graph graph, const CompileOptions& optio
                                         const TensorMap& fixed_inputs) {
   ASSIGN_OR_RETURN(const auto device, DeviceOrCpu(options.device));
   ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(graph), *device, options));
-  ASSIGN_OR_RETURN(ExecutableState state, PackPlan(std::move(plan), device, options.spill_dir));
+  ASSIGN_OR_RETURN(ExecutableState state,
+                   PackPlan(std::move(plan), device, options.spill_dir, options.threads));
   state.dims = options.dims;
   const std::vector<TensorInfo>& inputs = state.program->plan.signature.inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {

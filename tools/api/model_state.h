@@ -58,9 +58,10 @@ absl::StatusOr<Plan> LowerWithin(Graph graph, const Device& device, const Compil
 // Optimises an imported graph first.
 absl::StatusOr<Plan> MakePlan(Graph graph, const Device& device, const CompileOptions& options);
 
-// Packs the weights of a plan that was made for the target of `device`.
+// Packs the weights of a plan that was made for the target of `device`. `threads` is as in
+// CompileOptions.
 absl::StatusOr<ExecutableState> PackPlan(Plan plan, const std::shared_ptr<const Device>& device,
-                                         const std::string& spill_dir = "");
+                                         const std::string& spill_dir = "", int threads = 1);
 
 // Refuses `outputs` that would replace a file of the model, which has these weights.
 absl::Status CheckSourcesSurvive(const ModelState& model,

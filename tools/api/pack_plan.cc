@@ -12,10 +12,10 @@
 namespace thimble {
 namespace {
 
-absl::Status PackIntoMemory(const Target& target, Program& program) {
+absl::Status PackIntoMemory(const Target& target, Program& program, int threads) {
   ASSIGN_OR_RETURN(const auto block,
                    HostBlock::Allocate(program.plan.weight_bytes, program.account));
-  RETURN_IF_ERROR(PackWeights(program.plan, target, block->data()));
+  RETURN_IF_ERROR(PackWeights(program.plan, target, block->data(), threads));
   program.weights = {block, block->data()};
   return absl::OkStatus();
 }
@@ -36,7 +36,8 @@ absl::Status PackIntoFile(const Target& target, Program& program) {
 }  // namespace
 
 absl::StatusOr<ExecutableState> PackPlan(Plan plan, const std::shared_ptr<const Device>& device,
-                                         const std::string& spill_dir) {
+                                         const std::string& spill_dir, int threads) {
+  RETURN_IF_ERROR(CheckThreadCount(threads));
   const Target& target = device->target();
   const bool has_budget = plan.budget.has_value();
   ExecutableState state;
@@ -48,7 +49,7 @@ absl::StatusOr<ExecutableState> PackPlan(Plan plan, const std::shared_ptr<const 
     ReturnFreeHeap();
     RETURN_IF_ERROR(PackIntoFile(target, program));
   } else if (has_budget || state.device == nullptr) {
-    RETURN_IF_ERROR(PackIntoMemory(target, program));
+    RETURN_IF_ERROR(PackIntoMemory(target, program, ThreadsOrCores(threads)));
   } else {
     RETURN_IF_ERROR(program.PackOnto(*device, [&](const PlanWeight& weight, std::byte* to) {
       return PackWeight(program.plan, weight, target, to);

@@ -235,6 +235,7 @@ absl::StatusOr<Session> Session::Create(Model model, SessionOptions options) {
     if (options.max_executables < 1) {
       return Invalid("max_executables must be at least 1, but got ", options.max_executables);
     }
+    if (options.compile.threads == 0) options.compile.threads = options.threads;
     if (auto& budget = options.compile.memory_budget; budget && budget->threads == 0) {
       budget->threads = options.threads;
     }

@@ -18,6 +18,7 @@ absl::StatusOr<RunReport> RunCommand(const RunRequest& request) {
   CompileOptions options = {device, request.inputs.dims};
   options.spill_dir = request.spill_dir.value_or("");
   options.swap = request.swap;
+  options.threads = request.threads;
   if (request.memory_budget) {
     ASSIGN_OR_RETURN(options.memory_budget, BudgetOf(request));
   }

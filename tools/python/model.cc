@@ -121,12 +121,13 @@ void InitCompileOptions(CompileOptions* self, const std::optional<DeviceLike>& d
                         const std::optional<DimValues>& max_dims,
                         const std::optional<SizeLike>& memory_budget,
                         const std::optional<PathLike>& spill_dir,
-                        const std::optional<SwapOptions>& swap) {
+                        const std::optional<SwapOptions>& swap, int threads) {
   CompileOptions options = {.device = device ? ToDevice(*device) : nullptr,
                             .dims = dims.value_or(DimValues()),
                             .max_dims = max_dims.value_or(DimValues()),
                             .spill_dir = spill_dir ? ToPath(*spill_dir) : "",
-                            .swap = swap};
+                            .swap = swap,
+                            .threads = threads};
   if (memory_budget) options.memory_budget = MemoryBudget{.bytes = ToBytes(*memory_budget)};
   new (self) CompileOptions(std::move(options));
 }
@@ -177,7 +178,7 @@ void BindModel(nb::module_& module) {
       .def("__init__", InitCompileOptions, nb::kw_only(), nb::arg("device") = nb::none(),
            nb::arg("dims") = nb::none(), nb::arg("max_dims") = nb::none(),
            nb::arg("memory_budget") = nb::none(), nb::arg("spill_dir") = nb::none(),
-           nb::arg("swap") = nb::none(),
+           nb::arg("swap") = nb::none(), nb::arg("threads") = 0,
            "`dims` fixes symbolic dimensions, and `max_dims` bounds them.")
       .def_ro("dims", &CompileOptions::dims)
       .def_ro("max_dims", &CompileOptions::max_dims);

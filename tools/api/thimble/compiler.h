@@ -67,6 +67,10 @@ struct CompileOptions {
   std::string spill_dir;
   // Swaps tensors as you direct, with a budget or without.
   std::optional<SwapOptions> swap;
+  // The most threads that pack weights into host memory. They end before compiling does, and have
+  // no effect on its result. 0 stands for a session's `threads`, or the cores that this process may
+  // use.
+  int threads = 0;
 };
 
 // One executable for all sizes of the dimensions that stay symbolic. A model that needs a number
