@@ -11,9 +11,28 @@ bool Reads(const ScalarInstruction& instruction, int reg) {
                     reg) > 0;
 }
 
+// Whether an instruction from `first` on reads `reg`.
+bool IsReadFrom(const ScalarProgram& program, int first, int reg) {
+  return std::any_of(program.code.begin() + first, program.code.end(),
+                     [&](const ScalarInstruction& later) { return Reads(later, reg); });
+}
+
+// What is left after the first `taken` instructions, the last of which has replaced input 0.
+ScalarProgram After(const ScalarProgram& program, int taken) {
+  ScalarProgram rest = {program.input_count, {program.code.begin() + taken, program.code.end()}};
+  for (ScalarInstruction& instruction : rest.code) {
+    for (int& arg : instruction.args) {
+      if (arg >= program.input_count)
+        arg = arg == program.input_count + taken - 1 ? 0 : arg - taken;
+    }
+  }
+  return rest;
+}
+
 }  // namespace
 
-Epilogue::Epilogue(const KernelTable& kernels, const KernelCall& call, bool in_registers) {
+Epilogue::Epilogue(const KernelTable& kernels, const KernelCall& call, bool in_registers)
+    : kernels_(&kernels) {
   if (!call.attributes.Has("epilogue")) return;
   ScalarProgram program = call.attributes.GetProgram("epilogue");
   const int64_t columns = call.outputs[0].shape.back();
@@ -27,6 +46,7 @@ Epilogue::Epilogue(const KernelTable& kernels, const KernelCall& call, bool in_r
                         width == columns ? 1 : 0});
   }
   if (in_registers) program = TakePrefix(program);
+  program = TakeActivation(program);
   // The result itself is in the cache.
   int64_t largest = 0;
   for (size_t i = 1; i < sources_.size(); ++i)
@@ -44,9 +64,7 @@ ScalarProgram Epilogue::TakePrefix(const ScalarProgram& program) {
     const ScalarInstruction& next = program.code[taken];
     const int other = next.args[0] == current ? next.args[1] : next.args[0];
     if (next.op != op || !Reads(next, current) || other == 0 || other >= program.input_count ||
-        !fits(sources_[other]) ||
-        std::any_of(program.code.begin() + taken + 1, program.code.end(),
-                    [&](const ScalarInstruction& later) { return Reads(later, current); })) {
+        !fits(sources_[other]) || IsReadFrom(program, taken + 1, current)) {
       return 0;
     }
     current = program.input_count + taken++;
@@ -61,14 +79,25 @@ ScalarProgram Epilogue::TakePrefix(const ScalarProgram& program) {
   residual_ = take(ScalarOp::kAdd, [](const Source& s) { return s.column_stride == 1; });
   low_ = take(ScalarOp::kMax, is_scalar);
   high_ = take(ScalarOp::kMin, is_scalar);
+  return After(program, taken);
+}
 
-  ScalarProgram rest = {program.input_count, {program.code.begin() + taken, program.code.end()}};
-  for (ScalarInstruction& instruction : rest.code) {
-    for (int& arg : instruction.args) {
-      if (arg >= program.input_count) arg = arg == current ? 0 : arg - taken;
-    }
+ScalarProgram Epilogue::TakeActivation(const ScalarProgram& program) {
+  const auto is = [&](int index, ScalarOp op) {
+    return index < std::ssize(program.code) && program.code[index].op == op &&
+           Reads(program.code[index], 0);
+  };
+  const int first_result = program.input_count;
+  if (is(0, ScalarOp::kSigmoid) && is(1, ScalarOp::kMul) && Reads(program.code[1], first_result) &&
+      !IsReadFrom(program, 2, first_result) && !IsReadFrom(program, 2, 0)) {
+    activation_ = Activation::kSilu;
+    return After(program, 2);
   }
-  return rest;
+  if ((is(0, ScalarOp::kGelu) || is(0, ScalarOp::kGeluTanh)) && !IsReadFrom(program, 1, 0)) {
+    activation_ = is(0, ScalarOp::kGelu) ? Activation::kGelu : Activation::kGeluTanh;
+    return After(program, 1);
+  }
+  return program;
 }
 
 Tile Epilogue::TileAt(Operands operands, int input, int64_t row, int64_t column) const {
@@ -95,6 +124,11 @@ Finish Epilogue::FinishAt(Operands operands, int64_t row, int64_t column) const 
 
 void Epilogue::ApplyRest(Operands operands, int64_t row, int64_t column, int64_t rows,
                          int64_t columns) const {
+  if (activation_) {
+    const int64_t stride = sources_[0].row_stride;
+    kernels_->activate(*activation_, rows, columns,
+                       As<float>(operands.back()) + row * stride + column, stride);
+  }
   if (!rest_) return;
   std::array<Tile, kMaxScalarInputs> inputs;
   for (int i = 0; i < std::ssize(sources_); ++i) inputs[i] = TileAt(operands, i, row, column);

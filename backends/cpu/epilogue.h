@@ -11,14 +11,15 @@
 namespace thimble {
 
 // What the program starts with of `+ bias, + residual, max, min` becomes a Finish, which the kernel
-// applies in registers. The rest runs over each block of results while that is still in the cache.
+// applies in registers. The rest runs over each block of results while that is still in the cache:
+// first an Activation, if one comes next, and then the program that is left.
 class Epilogue {
  public:
   // The operands are dense, and each has either all of the result's leading sizes or none. A kernel
   // that has no Finish passes `in_registers` as false.
   Epilogue(const KernelTable& kernels, const KernelCall& call, bool in_registers = true);
 
-  bool has_rest() const { return rest_.has_value(); }
+  bool has_rest() const { return activation_ || rest_; }
 
   // These take all of the call's operands, and the place in the result where a block starts.
   Finish FinishAt(Operands operands, int64_t row, int64_t column) const;
@@ -34,10 +35,13 @@ class Epilogue {
 
   Tile TileAt(Operands operands, int input, int64_t row, int64_t column) const;
   ScalarProgram TakePrefix(const ScalarProgram& program);
+  ScalarProgram TakeActivation(const ScalarProgram& program);
 
+  const KernelTable* kernels_;
   std::vector<Source> sources_;
   // Inputs of the program, or 0 for none.
   int bias_ = 0, residual_ = 0, low_ = 0, high_ = 0;
+  std::optional<Activation> activation_;
   std::optional<VectorProgram> rest_;
 };
 

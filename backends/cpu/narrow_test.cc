@@ -27,10 +27,14 @@ TEST(NarrowMatMul, AgreesForEachTypeAndBlock) {
     const int64_t columns = dice.OneOf({1, 16, 23, 81});
     const int64_t block = dice.OneOf({1, 5, 32, 1000});
     const Ints table = {(depth + block - 1) / block, columns};
+    // Weights of about 1, since a clamp would keep the rounding of large sums and hide their size.
+    Tensor scales = dice.Random(table);
+    for (float& scale : scales.values<float>())
+      scale /= type == DType::kI8 || type == DType::kU8 ? 128 : 1;
     ASSERT_TRUE(
         AgreesWithEpilogue(Op::kMatMul, {{"block", block}},
                            {dice.Random({rows, depth}), RandomCodes(dice, {depth, columns}, type),
-                            dice.Random(table), RandomCodes(dice, table, type)},
+                            scales, RandomCodes(dice, table, type)},
                            dice))
         << "seed " << seed;
   }

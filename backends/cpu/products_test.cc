@@ -10,7 +10,7 @@ namespace {
 TEST(MatMul, AgreesOnEveryTailOfRowsAndColumns) {
   Dice dice(1);
   for (int64_t rows = 1; rows <= 17; ++rows) {
-    for (const int64_t columns : {1, 7, 16, 17, 32, 47, 64, 81}) {
+    for (const int64_t columns : {1, 7, 16, 17, 32, 47, 64, 65, 81, 112}) {
       const int64_t depth = dice.OneOf({2, 3, 4, 9, 30});
       ASSERT_TRUE(AgreesWithEpilogue(
           Op::kMatMul, {}, {dice.Random({rows, depth}), dice.Random({depth, columns})}, dice));
@@ -63,6 +63,18 @@ TEST(MatMul, AClampInRegistersLetsNanThrough) {
     EXPECT_TRUE(KernelAgrees(Op::kMatMul, clamp,
                              {a, dice.Random({3, 19}), Tensor::Scalar(DType::kF32, low),
                               Tensor::Scalar(DType::kF32, 0.5)}));
+  }
+}
+
+TEST(MatMul, AnActivationAgreesOnExtremesInBlocksOfColumns) {
+  const std::vector<float> edges = {0,   1e-20f, -0.5f,  20,        -20,        -87,
+                                    -89, 1e30f,  -1e30f, kInfinity, -kInfinity, kNan};
+  const Tensor a = Tensor::Of<float>({std::ssize(edges), 1}, edges);
+  const Tensor b = Tensor::Of<float>({1, 301}, std::vector(301, 1.0f));
+  for (const std::string_view program : {"mul($0, sigmoid($0))", "gelu($0)", "gelu_tanh($0)"}) {
+    EXPECT_TRUE(
+        KernelAgrees(Op::kMatMul, {{"epilogue", ProgramOf(program, {DType::kF32})}}, {a, b}))
+        << program;
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "backends/cpu/kernels/math-inl.h"
 #include "hwy/contrib/math/math-inl.h"
@@ -88,14 +89,9 @@ HWY_INLINE Vector ApplyToVectors(Vector x, Vector y) {
   if constexpr (kOp == kAtanh) return Guarded(x, -0.999f, 0.999f, hn::Atanh(d, x), std::atanh);
 }
 
-// The ops of math-inl.h.
-constexpr bool TakesSeveralVectors(ScalarOp op) {
-  using enum ScalarOp;
-  return op == kExp || op == kErf || op == kSigmoid || op == kGelu || op == kGeluTanh;
-}
-
+// The ops of math-inl.h. For any other it gives void.
 template <ScalarOp kOp, size_t kCount>
-HWY_INLINE Vectors<kCount> ApplyToSeveral(const Vectors<kCount>& x) {
+HWY_INLINE auto ApplyToSeveral(const Vectors<kCount>& x) {
   using enum ScalarOp;
   if constexpr (kOp == kExp) return Exp(x);
   if constexpr (kOp == kErf) return Erf(x);
@@ -115,7 +111,7 @@ void SweepFloats(const void* a, const void* b, const void*, void* out, int64_t c
   const auto* x = static_cast<const float*>(a);
   const auto* y = static_cast<const float*>(kOp < ScalarOp::kFloor ? b : a);
   auto* result = static_cast<float*>(out);
-  if constexpr (TakesSeveralVectors(kOp)) {
+  if constexpr (!std::is_void_v<decltype(ApplyToSeveral<kOp>(Vectors<1>()))>) {
     TransformTogether(x, result, count,
                       [](const auto& vectors) HWY_ATTR { return ApplyToSeveral<kOp>(vectors); });
   } else {

@@ -24,11 +24,13 @@ namespace thimble::HWY_NAMESPACE {
 namespace {
 
 constexpr int kPanelVectors = kPanelWidth / kLanes;
+constexpr int kHalfPanel = std::max(kPanelVectors / 2, 1);
 
 // The sums, one row of the panels and a broadcast element must fit the register file.
 #if HWY_TARGET == HWY_AVX3
-constexpr int kTileRows = 8;  // More would spill the row pointers.
-constexpr int kTilePanels = 2;
+// This has 10 loads for 24 multiply-adds, and beats 8 by 32 and 12 by 32 by 4% or more on Zen 4.
+constexpr int kTileRows = 6;
+constexpr int kTilePanels = 4;
 #elif HWY_TARGET == HWY_SSE2
 constexpr int kTileRows = 2;
 constexpr int kTilePanels = 1;
@@ -163,25 +165,31 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t
   StoreTile(block, pass, row, column, out, sums);
 }
 
+using TileFunction = decltype(&MultiplyTile<1, 1>);
+
+// The tiles of kRows rows: for half a panel, for one, for two and so on.
+template <int kRows, size_t... kCounts>
+constexpr auto Tiles(std::index_sequence<kCounts...>) {
+  return std::array<TileFunction, sizeof...(kCounts) + 1>{
+      MultiplyTile<kRows, kHalfPanel>, MultiplyTile<kRows, (kCounts + 1) * kPanelVectors>...};
+}
+
 // All the block's columns for kRows rows.
 template <int kRows>
 void MultiplyStrip(const GemmBlock& block, const Pass& pass, int64_t row, const float* panel,
                    uintptr_t prefetch) {
   constexpr int kPanels = kRows == 1 ? kSingleRowPanels : kTilePanels;
-  constexpr int kHalfPanel = std::max(kPanelVectors / 2, 1);
+  static constexpr auto kTiles = Tiles<kRows>(std::make_index_sequence<kPanels>());
   float* out[kRows];
   HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) out[r] = OutRow(block, row + r);
   for (int64_t column = 0; column < block.columns;) {
     const int64_t left = block.columns - column;
-    int panels = 1;
-    if (left <= kHalfPanel * kLanes) {
-      MultiplyTile<kRows, kHalfPanel>(block, pass, row, column, out, panel, prefetch);
-    } else if (left <= (kPanels - 1) * kPanelWidth) {
-      MultiplyTile<kRows, kPanelVectors>(block, pass, row, column, out, panel, prefetch);
-    } else {
-      MultiplyTile<kRows, kPanels * kPanelVectors>(block, pass, row, column, out, panel, prefetch);
-      panels = kPanels;
-    }
+    int64_t panels = (left + kPanelWidth - 1) / kPanelWidth;
+    // A last tile of one panel would have too few sums, so it shares with the one before.
+    panels =
+        kPanels > 2 && panels == kPanels + 1 ? kPanels - 1 : std::min<int64_t>(panels, kPanels);
+    kTiles[left <= kHalfPanel * kLanes ? 0 : panels](block, pass, row, column, out, panel,
+                                                     prefetch);
     column += panels * kPanelWidth;
     panel += panels * pass.panel_stride;
     prefetch += panels * pass.panel_stride * sizeof(float);
@@ -366,6 +374,10 @@ void MultiplyPanels(const PanelProduct& product) {
       if (column + kTilePanels * kPanelWidth <= product.columns) {
         MultiplyPanelRows<0, kTilePanels>(product, a, b, out);
         column += kTilePanels * kPanelWidth;
+      } else if (constexpr int kHalf = (kTilePanels + 1) / 2;
+                 column + kHalf * kPanelWidth <= product.columns) {
+        MultiplyPanelRows<0, kHalf>(product, a, b, out);
+        column += kHalf * kPanelWidth;
       } else {
         MultiplyPanelRows<0, 1>(product, a, b, out);
         column += kPanelWidth;

@@ -49,6 +49,13 @@ struct Finish {
   float high = 0;
 };
 
+// The functions that follow a product so often, and cost so much, that they have a kernel.
+enum class Activation : uint8_t {
+  kSilu,  // x * sigmoid(x)
+  kGelu,
+  kGeluTanh,
+};
+
 // A packed matrix [K, N] is [N / kPanelWidth][K][kPanelWidth], padded with zeros. A panel's row is
 // one cache line, and a whole number of vectors on every instruction set.
 inline constexpr int64_t kPanelWidth = 16;
@@ -222,6 +229,9 @@ struct KernelTable {
   // For elements of 1, 2, 4 or 8 bytes. The tiles must not overlap.
   void (*copy)(int64_t element_bytes, int64_t rows, int64_t columns, Tile from,
                MutableTile to) = nullptr;
+  // In place, on rows that are `stride` apart.
+  void (*activate)(Activation activation, int64_t rows, int64_t columns, float* x,
+                   int64_t stride) = nullptr;
   void (*gemm)(const GemmBlock& block) = nullptr;
   // Writes `depth` rows from `first` on as a packed f32 matrix. Compact integers lie in pairs.
   void (*widen_panels)(const NarrowPanels& weights, int64_t first, int64_t depth,

@@ -44,26 +44,32 @@ HWY_INLINE Vectors<kCount> Polynomial(const Vectors<kCount>& x, float first, Res
 // Adding this rounds a small float to an integer n, and leaves n + 127 in the low bits.
 inline constexpr float kExponentMagic = 0x1.8p23f + 127;
 
-// 2^n, given n + kExponentMagic for n from -127, which gives 0, to 127.
+// 2^n, given n + kExponentMagic for n from -127, which gives 0, to 128, which gives infinity.
 HWY_INLINE Vector PowerOfTwo(Vector biased) {
   const hn::RebindToUnsigned<Floats> bits;
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, biased)));
 }
 
-// 2^x for x below 127, with 0 in place of subnormal results. Relative error 2e-7.
+// 2^x, for x from -127 to 128, as a factor near 1 and a power of two. Relative error 2e-7.
 template <size_t kCount>
-HWY_INLINE Vectors<kCount> Exp2Normal(Vectors<kCount> x) {
+HWY_INLINE std::array<Vectors<kCount>, 2> SplitExp2(const Vectors<kCount>& x) {
   const Vector magic = Splat(kExponentMagic);
-  x = Each<kCount>([&](size_t i) HWY_ATTR {
-    return hn::IfThenElse(hn::Lt(x[i], Splat(-125.5f)), Splat(-127.0f), x[i]);
-  });
   const auto biased = Each<kCount>([&](size_t i) HWY_ATTR { return hn::Add(x[i], magic); });
   // From -1/2 to 1/2.
   const auto f =
       Each<kCount>([&](size_t i) HWY_ATTR { return hn::Sub(x[i], hn::Sub(biased[i], magic)); });
-  const auto p =
-      Polynomial(f, 1.0f, 0.693146978f, 0.24022242f, 0.0555073376f, 0.00967151798f, 0.00132647423f);
-  return Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(p[i], PowerOfTwo(biased[i])); });
+  return {
+      Polynomial(f, 1.0f, 0.693146978f, 0.24022242f, 0.0555073376f, 0.00967151798f, 0.00132647423f),
+      Each<kCount>([&](size_t i) HWY_ATTR { return PowerOfTwo(biased[i]); })};
+}
+
+// 2^x for x below 127, with 0 in place of subnormal results.
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> Exp2Normal(const Vectors<kCount>& x) {
+  const auto [mantissa, power] = SplitExp2(Each<kCount>([&](size_t i) HWY_ATTR {
+    return hn::IfThenElse(hn::Lt(x[i], Splat(-125.5f)), Splat(-127.0f), x[i]);
+  }));
+  return Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(mantissa[i], power[i]); });
 }
 
 // Relative error 2e-7.
@@ -90,16 +96,28 @@ HWY_INLINE Vectors<kCount> Exp(Vectors<kCount> x) {
   });
 }
 
-// Works from exp(-|x|), which cannot overflow, so that both tails keep their relative accuracy.
+// 1 + exp(-x). It overflows only where its reciprocal would be subnormal.
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> OnePlusExpOfNegated(const Vectors<kCount>& x) {
+  const auto [mantissa, power] = SplitExp2(Each<kCount>([&](size_t i) HWY_ATTR {
+    return ClampKeepingNan(hn::Mul(x[i], Splat(-std::numbers::log2e_v<float>)), Splat(-64.0f),
+                           Splat(128.0f));
+  }));
+  return Each<kCount>([&](size_t i)
+                          HWY_ATTR { return hn::MulAdd(mantissa[i], power[i], Splat(1.0f)); });
+}
+
+// numerator * sigmoid(x). Both tails keep their relative accuracy.
+template <size_t kCount>
+HWY_INLINE Vectors<kCount> TimesSigmoid(const Vectors<kCount>& numerator,
+                                        const Vectors<kCount>& x) {
+  const auto divisor = OnePlusExpOfNegated(x);
+  return Each<kCount>([&](size_t i) HWY_ATTR { return hn::Div(numerator[i], divisor[i]); });
+}
+
 template <size_t kCount>
 HWY_INLINE Vectors<kCount> Sigmoid(const Vectors<kCount>& x) {
-  const Vector one = Splat(1.0f);
-  const auto e = Exp2Normal(Each<kCount>([&](size_t i) HWY_ATTR {
-    return hn::Mul(hn::Abs(x[i]), Splat(-std::numbers::log2e_v<float>));
-  }));
-  return Each<kCount>([&](size_t i) HWY_ATTR {
-    return hn::Div(hn::IfNegativeThenElse(x[i], e[i], one), hn::Add(one, e[i]));
-  });
+  return TimesSigmoid(Each<kCount>([&](size_t) HWY_ATTR { return Splat(1.0f); }), x);
 }
 
 // The standard normal distribution's mass above `a`, for a >= 0. Absolute error 1e-7.
@@ -145,9 +163,7 @@ template <size_t kCount>
 HWY_INLINE Vectors<kCount> GeluTanh(const Vectors<kCount>& x) {
   constexpr float kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const auto slope = Polynomial(Squares(x), kScale, kScale * 0.044715f);
-  const auto gate =
-      Sigmoid(Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(x[i], slope[i]); }));
-  return Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(x[i], gate[i]); });
+  return TimesSigmoid(x, Each<kCount>([&](size_t i) HWY_ATTR { return hn::Mul(x[i], slope[i]); }));
 }
 
 // out = function(x) for `count` floats, where `function` takes Vectors of any count.

@@ -1,8 +1,9 @@
-// Sums, softmax and normalisation of one row, and their gradients.
+// Sums, softmax, normalisation and activations of rows, and their gradients.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #include "backends/cpu/kernels/dispatch.h"
 
@@ -91,6 +92,36 @@ void Softmax(const float* x, const SoftmaxOptions& options, float* out, int64_t 
                            HWY_ATTR { lanes.Store(hn::Mul(lanes.Load(out + i), share), out + i); });
 }
 
+// Takes vectors from several rows together, so that a short row is as quick as a long one.
+template <typename Function>
+HWY_NOINLINE void TransformRows(int64_t rows, int64_t columns, float* x, int64_t stride,
+                                const Function& function) {
+  if (stride == columns) columns *= std::exchange(rows, 1);
+  for (; rows >= int64_t{kTogether}; rows -= kTogether, x += kTogether * stride) {
+    ForEachVector(columns, [&](int64_t i, auto lanes) HWY_ATTR {
+      const auto result = function(
+          Each<kTogether>([&](size_t row) HWY_ATTR { return lanes.Load(x + row * stride + i); }));
+      HWY_UNROLL(4)
+      for (size_t row = 0; row < kTogether; ++row) lanes.Store(result[row], x + row * stride + i);
+    });
+  }
+  for (; rows > 0; --rows, x += stride) TransformTogether(x, x, columns, function);
+}
+
+void Activate(Activation activation, int64_t rows, int64_t columns, float* x, int64_t stride) {
+  switch (activation) {
+    case Activation::kSilu:
+      return TransformRows(rows, columns, x, stride,
+                           [](const auto& v) HWY_ATTR { return TimesSigmoid(v, v); });
+    case Activation::kGelu:
+      return TransformRows(rows, columns, x, stride,
+                           [](const auto& v) HWY_ATTR { return Gelu(v); });
+    case Activation::kGeluTanh:
+      return TransformRows(rows, columns, x, stride,
+                           [](const auto& v) HWY_ATTR { return GeluTanh(v); });
+  }
+}
+
 void SoftmaxGrad(const float* y, const float* dy, const SoftmaxOptions& options, float* out,
                  int64_t count) {
   const Vector mean = Splat(static_cast<float>(SumOf(count, [&](int64_t i, auto lanes) HWY_ATTR {
@@ -164,6 +195,7 @@ void NormGrad(const float* x, const float* dy, bool center, double epsilon, floa
 void Register(KernelTable& table) {
   table.sum = Sum;
   table.max = Max;
+  table.activate = Activate;
   table.softmax = Softmax;
   table.norm = Norm;
   table.softmax_grad = SoftmaxGrad;

@@ -35,6 +35,7 @@ class Checker {
       CheckRowGradients(size);
       CheckWindows(size);
       CheckRows(size);
+      CheckActivation(size);
       CheckTranspose(size);
     }
     CheckWinograd();
@@ -225,6 +226,17 @@ class Checker {
             x_at(pixel, i / kWidth / kWidth, i / kWidth % kWidth) * dy[pixel * kWidth + i % kWidth];
       Expect("Winograd's gradient", dw[i], sum);
     }
+  }
+
+  void CheckActivation(int64_t columns) {
+    constexpr int64_t kRows = 6;
+    const int64_t stride = columns + 1;
+    std::vector<float> x = Random(kRows * stride);
+    for (float& value : x) value *= value * value * 100;
+    std::vector<float> out = x;
+    kernels_.activate(Activation::kSilu, kRows, columns, out.data(), stride);
+    for (int64_t i = 0; i < std::ssize(x); ++i)
+      Expect("silu", out[i], i % stride == columns ? x[i] : x[i] / (1 + std::exp(-double{x[i]})));
   }
 
   void CheckTranspose(int64_t rows) {
