@@ -62,18 +62,18 @@ def check(arguments: argparse.Namespace, folder: Path) -> list[float]:
 def main() -> int:
     arguments = folders.argument_parser(__doc__).parse_args()
     chosen = folders.select(arguments.directory, arguments.patterns)
-    print(f"{'model':30}{'fixed':>9}{'symbolic':>10}")
+    print(f"{'model':34}{'fixed':>9}{'symbolic':>10}")
     passed = 0
     for folder in chosen:
         try:
             errors = check(arguments, folder)
         except folders.RunError as error:
-            print(f"{folder.name:51}FAILED: {error}", flush=True)
+            print(f"{folder.name:55}FAILED: {error}", flush=True)
             continue
         is_close = all(error <= TOLERANCE for error in errors)
         passed += is_close
         cells = " ".join(f"{error:9.1e}" for error in errors)
-        print(f"{folder.name:30}{cells:21}{'ok' if is_close else 'FAILED'}", flush=True)
+        print(f"{folder.name:34}{cells:21}{'ok' if is_close else 'FAILED'}", flush=True)
     print(f"{passed} of {len(chosen)} models are within {TOLERANCE:.0e} of PyTorch")
     return 0 if passed == len(chosen) else 1
 

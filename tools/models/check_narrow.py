@@ -21,10 +21,7 @@ LARGEST_GROWTH = 1.02
 
 
 def least_budget(arguments: argparse.Namespace, folder: Path) -> list[object]:
-    files = [folder / "model.onnx", "--inputs", folder / "inputs.npz"]
-    plan = folders.stdout_of(
-        arguments.thimble, "plan", *files, "--threads", arguments.threads, "--json"
-    )
+    plan = folders.run_thimble(arguments, folder, "--json", command="plan")
     return ["--memory-budget", json.loads(plan)["minimum_budget_bytes"]]
 
 

@@ -18,12 +18,18 @@ import transformers
 
 import catalog
 import folders
+import pretrained
 import weights
 
 OPSETS = {"torchscript": 17, "dynamo": 20}
 # Not exported here but downloaded, as its users have it.
 PUBLISHED = "minilm_published"
-CHECKED = {"suite": list(catalog.SUITE), "others": list(catalog.OTHERS), "published": [PUBLISHED]}
+CHECKED = {
+    "suite": list(catalog.SUITE),
+    "others": list(catalog.OTHERS),
+    "pretrained": list(pretrained.MODELS),
+    "published": [PUBLISHED],
+}
 GROUPS = CHECKED | {"scaled": list(catalog.SCALED), "unseen": list(catalog.UNSEEN)}
 
 
@@ -54,9 +60,12 @@ def write_onnx(case: catalog.Case, exporter: str, path: Path) -> None:
 
 def export(name: str, exporter: str, folder: Path, pt2: bool) -> None:
     torch.manual_seed(0)
-    case = (catalog.SUITE | catalog.OTHERS | catalog.SCALED | catalog.UNSEEN)[name]()
+    case = (catalog.SUITE | catalog.OTHERS | catalog.SCALED | catalog.UNSEEN | pretrained.MODELS)[
+        name
+    ]()
     case.module.eval()
-    weights.randomize(case.module, case.inputs)
+    if name not in pretrained.MODELS:
+        weights.randomize(case.module, case.inputs)
     inputs = case.other_inputs or case.inputs
     with torch.no_grad():
         result = case.module(*inputs.values())

@@ -62,7 +62,9 @@ def stdout_of(*command: object) -> str:
     return result.stdout
 
 
-def run_thimble(arguments: argparse.Namespace, folder: Path, *flags: object) -> str:
+def run_thimble(
+    arguments: argparse.Namespace, folder: Path, *flags: object, command: str = "run"
+) -> str:
     files = [folder / "model.onnx", "--inputs", folder / "inputs.npz"]
     where = ["--device", arguments.device, "--threads", arguments.threads]
-    return stdout_of(arguments.thimble, "run", *files, *where, *flags)
+    return stdout_of(arguments.thimble, command, *files, *where, *flags)
