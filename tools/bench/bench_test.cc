@@ -322,6 +322,18 @@ TEST_F(BenchCommandTest, SetsADamagedTrackerAside) {
   EXPECT_EQ(Bench(), "0 skipped a");
 }
 
+TEST_F(BenchCommandTest, LeavesTheTrackerOfALaterReleaseAlone) {
+  Script("run.sh", "");
+  Write("c.yaml", "track: true\ntests: [{name: a, framework: f, command: [./run.sh]}]");
+  EXPECT_EQ(Bench(), "0 ran a");
+  const std::string later = "abc: {schema: 2, unheard_of: 1}\n";
+  Write("ws/test_tracker.yaml", later);
+  Bench();
+  EXPECT_EQ(last_.status, 1);
+  EXPECT_TRUE(StrContains(last_.err, "is from a later release")) << last_.err;
+  EXPECT_EQ(Read("ws/test_tracker.yaml"), later);
+}
+
 TEST_F(BenchCommandTest, HarnessesAtOnceLoseNothing) {
   Script("run.sh", "");
   const std::string head =

@@ -16,6 +16,9 @@
 namespace thimble {
 namespace {
 
+// Each entry carries it. One that has none is of the first.
+constexpr int kTrackerSchema = 1;
+
 struct Entry {
   TrackedBuild build;
   // The fingerprints under which each test is done: machines can share a workspace.
@@ -29,12 +32,18 @@ std::string KeyOf(const TrackedBuild& build) {
 }
 
 absl::StatusOr<Entries> Parse(const std::string& path, const std::string& text) {
-  constexpr std::string_view kKeys[] = {"framework", "channel", "build_type", "version", "tests"};
+  constexpr std::string_view kKeys[] = {"schema",     "framework", "channel",
+                                        "build_type", "version",   "tests"};
   YamlReader yaml(path);
   Entries entries;
   for (const YamlField& item : yaml.Entries(yaml.Parse(text))) {
+    const YamlFields fields = yaml.Entries(item);
+    if (const YamlField* schema = FindField(fields, "schema");
+        schema != nullptr && yaml.Integer(*schema, 1, 1 << 30) > kTrackerSchema) {
+      return Unsupported(path, ": is from a later release; this one reads schema ", kTrackerSchema);
+    }
     Entry& entry = entries[item.key];
-    for (const YamlField& field : yaml.Record(item, kKeys, kKeys)) {
+    for (const YamlField& field : yaml.Record(item, kKeys, absl::MakeConstSpan(kKeys).subspan(1))) {
       if (field.key == "framework") entry.build.framework = yaml.Text(field);
       if (field.key == "channel") entry.build.channel = yaml.Text(field);
       if (field.key == "build_type") entry.build.build_type = yaml.Text(field);
@@ -58,7 +67,7 @@ std::string Print(const Entries& entries) {
   };
   out << YAML::BeginMap;
   for (const auto& [key, entry] : entries) {
-    text(key) << YAML::BeginMap << "framework";
+    text(key) << YAML::BeginMap << "schema" << kTrackerSchema << "framework";
     text(entry.build.framework) << "channel";
     text(entry.build.channel) << "build_type";
     text(entry.build.build_type) << "version";
@@ -81,7 +90,7 @@ absl::StatusOr<Entries> Load(const std::string& path) {
   if (!std::filesystem::exists(path, error)) return Entries();
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   absl::StatusOr<Entries> entries = Parse(path, text);
-  if (entries.ok()) return entries;
+  if (entries.ok() || absl::IsUnimplemented(entries.status())) return entries;
 
   std::string aside = path + ".damaged";
   for (int copy = 2; std::filesystem::exists(aside, error); ++copy) {

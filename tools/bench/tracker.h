@@ -21,7 +21,8 @@ struct TrackedTest {
   std::string fingerprint;  // Stands for all else that its result depends on.
 };
 
-// A damaged file is renamed, with a warning, and then counts as empty.
+// A damaged file is renamed, with a warning, and then counts as empty. One from a later release is
+// an error.
 absl::StatusOr<bool> IsTestDone(const std::string& path, const TrackedTest& test);
 
 // Keeps every other entry.

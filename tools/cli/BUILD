@@ -259,8 +259,9 @@ cc_test(
         "budget_test.cc",
         "dump_test.cc",
         "exports_test.cc",
+        "golden_test.cc",
     ],
-    data = glob(["testdata/v*/*"]) + [
+    data = glob(["testdata/v*/**"]) + [
         "//tools:thimble",
         "//tools:thimble-run",
     ],

@@ -222,20 +222,5 @@ TEST_F(Exports, GiveAMessageAndLoseNothingOnAFullDisk) {
   EXPECT_EQ(Saved("thimble-run e --dataset items.bin --random-inputs").shape(), (Ints{2, 1, 3}));
 }
 
-// make_golden.py wrote these. A release that cannot run them has broken a format.
-TEST_F(Exports, OfVersionOneStillRun) {
-  const std::string v1 = std::filesystem::absolute("tools/cli/testdata/v1");
-  std::filesystem::create_directory_symlink(v1, folder_ / "v1");
-  const Tensor expected = ReadNpy(v1 + "/expected.npy").value();
-  EXPECT_TRUE(AllClose(Saved("thimble-run v1 --verify --dataset v1/items.bin"), expected));
-  Stdout("thimble compile v1/golden.onnx --for v1 --weights-dir w");
-  EXPECT_TRUE(AllClose(Saved("thimble-run v1 --weights w --dataset v1/items.bin"), expected));
-  ASSERT_TRUE(
-      WriteNpz(folder_ / "x.npz", {{"x", RandomTensor(DType::kF32, {1, 4, 2, 4, 4}, 1)}}).ok());
-  Stdout(
-      "thimble dataset v1/golden.onnx --metadata v1/golden.json --inputs x.npz --count 1 --output "
-      "d.bin");
-}
-
 }  // namespace
 }  // namespace thimble

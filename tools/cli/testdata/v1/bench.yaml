@@ -1,0 +1,1 @@
+{"track": true, "tests": [{"name": "a", "framework": "f", "command": ["echo", "{\"median_ms\": 1}"]}]}
