@@ -36,6 +36,7 @@ cc_test(
     deps = [
         ":placement",
         ":search",
+        "//ir:random",
         "//third_party:googletest_main",
     ],
 )

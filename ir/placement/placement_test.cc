@@ -1,10 +1,10 @@
 #include "ir/placement/placement.h"
 
 #include <algorithm>
-#include <random>
 
 #include "gtest/gtest.h"
 #include "ir/placement/search.h"
+#include "ir/random.h"
 
 namespace thimble {
 namespace {
@@ -25,8 +25,8 @@ TEST(Placement, NothingNeedsNoRoom) { EXPECT_EQ(Place({}).size, 0); }
 
 TEST(Placement, RandomBuffersNeverOverlapAndStayNearTheBound) {
   for (int seed = 0; seed < 100; ++seed) {
-    std::mt19937 random(seed);
-    const auto draw = [&](int n) { return static_cast<int64_t>(random() % n); };
+    Random random(seed);
+    const auto draw = [&](int n) { return random.Int(0, n - 1); };
     std::vector<Lifetime> buffers(60);
     for (Lifetime& buffer : buffers) {
       const int64_t begin = draw(40);
@@ -68,13 +68,13 @@ bool IsValid(const std::vector<Lifetime>& buffers, const std::vector<int64_t>& o
 }
 
 TEST(Placement, NoBufferCrossesFromOneBlockIntoTheNext) {
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): each run is the same.
+  Random random(1);
   // Few are live together at first, and then most.
   for (const int span : {5000, 20}) {
     std::vector<Lifetime> buffers(500);
     for (Lifetime& buffer : buffers) {
-      const auto begin = static_cast<int64_t>(random() % span);
-      buffer = {begin, begin + 30, static_cast<int64_t>(random() % 100)};
+      const int64_t begin = random.Int(0, span - 1);
+      buffer = {begin, begin + 30, random.Int(0, 99)};
     }
     const Placement placement = Place(buffers, 128);
     EXPECT_GT(placement.size, 256);
@@ -104,14 +104,14 @@ bool Exists(const std::vector<Lifetime>& buffers, std::vector<int64_t>& offsets,
 }
 
 // Buffers whose live bytes equal `capacity` at every moment. They may have no placement in it.
-std::vector<Lifetime> FullLoad(std::mt19937& random, int64_t capacity, int64_t moments) {
+std::vector<Lifetime> FullLoad(Random& random, int64_t capacity, int64_t moments) {
   std::vector<Lifetime> buffers;
   for (int64_t time = 0; time < moments; ++time) {
     int64_t room = capacity;
     for (const Lifetime& buffer : buffers) room -= buffer.end > time ? buffer.size : 0;
     for (; room > 0; room -= buffers.back().size) {
-      const auto size = static_cast<int64_t>(1 + random() % std::min<int64_t>(room, 4));
-      buffers.push_back({time, time + 1 + static_cast<int64_t>(random() % 4), size});
+      const int64_t size = random.Int(1, std::min<int64_t>(room, 4));
+      buffers.push_back({time, time + random.Int(1, 4), size});
     }
   }
   return buffers;
@@ -121,7 +121,7 @@ TEST(PlaceWithin, AgreesWithTryingEveryOffset) {
   int searched = 0;
   int impossible = 0;
   for (int seed = 0; seed < 10000; ++seed) {
-    std::mt19937 random(seed);
+    Random random(seed);
     const int64_t capacity = 5 + seed % 3;
     const std::vector<Lifetime> buffers = FullLoad(random, capacity, 9);
     const SearchResult result = PlaceWithin(buffers, capacity, [](int64_t) { return true; });
@@ -141,7 +141,7 @@ TEST(PlaceWithin, AgreesWithTryingEveryOffset) {
 
 TEST(PlaceWithin, GivesUpWhenToldTo) {
   for (int seed = 0;; ++seed) {
-    std::mt19937 random(seed);
+    Random random(seed);
     const std::vector<Lifetime> buffers = FullLoad(random, 12, 20);
     if (Place(buffers).size == 12) continue;
     EXPECT_EQ(PlaceWithin(buffers, 12, [](int64_t) { return false; }).outcome,

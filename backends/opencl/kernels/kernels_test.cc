@@ -262,5 +262,12 @@ TEST(Launches, WhatOverflows32BitsIsLeftToTheHost) {
   EXPECT_TRUE(absl::IsUnimplemented(PlanCopy({3}, {-kHalf}).status()));
 }
 
+TEST(Launches, WhatOverflows32BitsHasNoLeastScratchForABudget) {
+  const Operand large = {kF32, {int64_t{1} << 31}, {1}};
+  KernelCall call = {"copy", {}, {large}, {large}};
+  call.scratch_limit = kLastResort;
+  EXPECT_TRUE(absl::IsOutOfRange(PlanLaunches(call, {}).status()));
+}
+
 }  // namespace
 }  // namespace thimble::opencl
