@@ -184,6 +184,32 @@ matrix: {frameworks: [a, b], models: [{name: m}], repeat: 3}
   EXPECT_TRUE(StrContains(Bench({"--framework", "bb"}), "did you mean 'b'?"));
 }
 
+TEST_F(BenchCommandTest, ProcessesThatStopThemselvesTakeTurnsAndMayStillFail) {
+  Script("run.sh", R"(printf $1 >> order
+for turn in $(seq $THIMBLE_BENCH_TURNS); do kill -STOP $$; printf $turn >> order; done
+test $1 != c)");
+  Write("c.yaml", R"(
+frameworks:
+  a: {command: [./run.sh, a], turns: 3}
+  b: {command: [./run.sh, b], turns: 2}
+  c: {command: [./run.sh, c], turns: 2}
+matrix: {frameworks: [a, b, c], models: [{name: m}], repeat: 2}
+)");
+  EXPECT_EQ(Bench(), "1 ran m.a m.b, failed m.c");
+  EXPECT_EQ(Read("order"), "abc1112223ba11223");
+}
+
+TEST_F(BenchCommandTest, ThimbleTimesARunInEachTurn) {
+  WriteDoubler();
+  Write("c.yaml", R"(
+defaults: {model: m.onnx, repeat: 1, seconds: 0, warmup: 0, turns: 5}
+tests: [{name: all, framework: thimble}, {name: few, framework: thimble, iterations: 3}]
+)");
+  EXPECT_EQ(Bench(), "0 ran all few");
+  EXPECT_EQ(Result("all")["samples"], 5);
+  EXPECT_EQ(Result("few")["samples"], 3);
+}
+
 TEST_F(BenchCommandTest, OnlyWhatChangedRunsAgain) {
   Script("run.sh", "test ! -e broken");
   Write("version", "1\nbuild 1");

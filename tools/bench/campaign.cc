@@ -114,11 +114,11 @@ class Campaign {
         absl::StrJoin(test.environment, "\n", pairs),
         absl::StrJoin(test.dims, "\n", pairs),
         absl::StrJoin(test.max_dims, "\n", pairs),
-        absl::StrJoin(
-            std::tuple(test.repeat, test.iterations, test.seconds, test.warmup, test.timeout,
-                       test.tolerance, test.seed, test.threads, test.batch, test.memory_budget,
-                       test.memory_limit, test.precompile, test.batch_search, test.max_batch),
-            " ") +
+        absl::StrJoin(std::tuple(test.repeat, test.iterations, test.turns, test.seconds,
+                                 test.warmup, test.timeout, test.tolerance, test.seed, test.threads,
+                                 test.batch, test.memory_budget, test.memory_limit, test.precompile,
+                                 test.batch_search, test.max_batch),
+                      " ") +
             DescribeTraining(test)};
     std::vector<std::string> files = launcher_.Scripts(test);
     files.insert(files.end(), {test.model, test.inputs, test.outputs});

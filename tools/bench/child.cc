@@ -2,20 +2,20 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
@@ -33,14 +33,23 @@ using Environment = std::map<std::string, std::string>;
 constexpr int64_t kKeptBytes = 16 << 20;
 constexpr int64_t kMaxOutputBytes = 1 << 30;
 constexpr size_t kQuotedBytes = 400;
-// Newer than the oldest C library that we build against, and the same on every architecture.
-constexpr int kPidfdOpen = 434;
 constexpr std::array kEndingSignals = {SIGINT, SIGTERM, SIGHUP};
 
-volatile std::sig_atomic_t running_group = 0;
+// The groups of the children, or 0. Of any more than these, a signal would end only the leaders.
+std::array<std::atomic<pid_t>, 256> live_groups;
 
-void EndWithChild(int signal) {
-  if (running_group > 0) kill(-running_group, SIGKILL);
+void ReplaceLiveGroup(pid_t from, pid_t to) {
+  for (std::atomic<pid_t>& group : live_groups) {
+    if (group != from) continue;
+    group = to;
+    return;
+  }
+}
+
+void EndWithChildren(int signal) {
+  for (const pid_t group : live_groups) {
+    if (group > 0) kill(-group, SIGKILL);
+  }
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -136,31 +145,6 @@ std::string OverLimit(const ChildRequest& request) {
   return absl::StrCat("went over the memory limit of ", request.memory_limit, " bytes");
 }
 
-// Waits, without reaping, until the child ends or breaks a limit. Says which, if it did.
-std::string Watch(const ChildRequest& request, pid_t child, int out, int err) {
-  const auto start = std::chrono::steady_clock::now();
-  pollfd ending = {.fd = static_cast<int>(syscall(kPidfdOpen, child, 0)), .events = POLLIN};
-  const absl::Cleanup close_it = [&] { close(ending.fd); };
-  // Each look disturbs what is being timed, so look often only where there is a need.
-  const int pause_ms = request.memory_limit > 0 || ending.fd < 0 ? 10 : 250;
-  while (true) {
-    poll(&ending, 1, pause_ms);
-    siginfo_t info = {};
-    if (waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
-      return "";
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    if (elapsed.count() > request.timeout) {
-      return absl::StrCat("timed out after ", request.timeout, " s");
-    }
-    if (request.memory_limit > 0 && ResidentBytesOfGroup(child) > request.memory_limit) {
-      return OverLimit(request);
-    }
-    if (lseek(out, 0, SEEK_CUR) + lseek(err, 0, SEEK_CUR) > kMaxOutputBytes) {
-      return "printed more than 1 GiB";
-    }
-  }
-}
-
 std::string Tail(int descriptor) {
   const int64_t size = std::max<int64_t>(lseek(descriptor, 0, SEEK_END), 0);
   std::string text(std::min(size, kKeptBytes), '\0');
@@ -178,28 +162,70 @@ int OpenCapture(bool discard) {
   return descriptor;
 }
 
-absl::Status Execute(const ChildRequest& request, ChildOutput& output) {
-  const int out = OpenCapture(request.secret);
-  const int err = OpenCapture(request.secret);
-  const absl::Cleanup close_them = [&] {
-    close(out);
-    close(err);
-  };
-  if (out < 0 || err < 0) return absl::ErrnoToStatus(errno, "cannot make a temporary file");
+template <typename... Parts>
+void AddToLog(const ChildRequest& request, const Parts&... parts) {
+  if (!request.log.empty()) (std::ofstream(request.log, std::ios::app) << ... << parts);
+}
 
+}  // namespace
+
+Child::~Child() {
+  if (ChildOutput ignored; pid_ > 0) End("", ignored).IgnoreError();
+  for (const int descriptor : {out_, err_}) {
+    if (descriptor >= 0) close(descriptor);
+  }
+}
+
+absl::Status Child::Begin() {
+  AddToLog(request_, "$ ", absl::StrJoin(request_.words, " "), "\n");
+  out_ = OpenCapture(request_.secret);
+  err_ = OpenCapture(request_.secret);
+  if (out_ < 0 || err_ < 0) return absl::ErrnoToStatus(errno, "cannot make a temporary file");
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, there would be no exit status to read.
   for (const int signal : kEndingSignals) {
-    if (std::signal(signal, EndWithChild) == SIG_IGN) std::signal(signal, SIG_IGN);
+    if (std::signal(signal, EndWithChildren) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
-  ASSIGN_OR_RETURN(const pid_t child, Start(request, out, err));
-  running_group = child;
-  std::string problem = Watch(request, child, out, err);
+  ASSIGN_OR_RETURN(pid_, Start(request_, out_, err_));
+  ReplaceLiveGroup(0, pid_);
+  return absl::OkStatus();
+}
+
+std::optional<std::string> Child::Watch() {
+  // While it is blocked, news that comes between a look and the wait is kept.
+  sigset_t news, before;
+  sigemptyset(&news);
+  sigaddset(&news, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &news, &before);
+  const absl::Cleanup unblock = [&] { sigprocmask(SIG_SETMASK, &before, nullptr); };
+  // Each look disturbs what is being timed, so look often only where there is a need.
+  const timespec pause = {.tv_nsec = request_.memory_limit > 0 ? 10'000'000 : 250'000'000};
+  const int events = WEXITED | (request_.takes_turns ? WSTOPPED : 0);
+  for (auto last = std::chrono::steady_clock::now();; sigtimedwait(&news, nullptr, &pause)) {
+    const auto now = std::chrono::steady_clock::now();
+    seconds_ += std::chrono::duration<double>(now - std::exchange(last, now)).count();
+    siginfo_t info = {};
+    if (waitid(P_PID, pid_, &info, events | WNOHANG | WNOWAIT) != 0) return "";
+    if (info.si_pid != 0 && info.si_code != CLD_STOPPED) return "";
+    if (seconds_ > request_.timeout)
+      return absl::StrCat("timed out after ", request_.timeout, " s");
+    if (request_.memory_limit > 0 && ResidentBytesOfGroup(pid_) > request_.memory_limit) {
+      return OverLimit(request_);
+    }
+    if (lseek(out_, 0, SEEK_CUR) + lseek(err_, 0, SEEK_CUR) > kMaxOutputBytes) {
+      return "printed more than 1 GiB";
+    }
+    if (info.si_pid != 0) return std::nullopt;
+  }
+}
+
+absl::Status Child::End(std::string problem, ChildOutput& output) {
+  const pid_t child = std::exchange(pid_, 0);
   kill(-child, SIGKILL);
-  running_group = 0;
+  ReplaceLiveGroup(child, 0);
   int status = 0;
   rusage usage = {};
   if (wait4(child, &status, 0, &usage) < 0) return absl::ErrnoToStatus(errno, "cannot wait");
-  output = {Tail(out), Tail(err), usage.ru_maxrss * 1024};
+  output = {Tail(out_), Tail(err_), usage.ru_maxrss * 1024};
 
   if (problem.empty()) {
     if (WIFSIGNALED(status)) {
@@ -207,29 +233,41 @@ absl::Status Execute(const ChildRequest& request, ChildOutput& output) {
           absl::StrCat("died of signal ", WTERMSIG(status), " (", strsignal(WTERMSIG(status)), ")");
     } else if (WEXITSTATUS(status) != 0) {
       problem = absl::StrCat("exited with status ", WEXITSTATUS(status));
-    } else if (request.memory_limit > 0 && output.peak_rss_bytes > request.memory_limit) {
-      problem = OverLimit(request);
+    } else if (request_.memory_limit > 0 && output.peak_rss_bytes > request_.memory_limit) {
+      problem = OverLimit(request_);
     } else {
       return absl::OkStatus();
     }
   }
   const std::string words = LastLine(output.err).substr(0, kQuotedBytes);
-  return absl::AbortedError(absl::StrCat(fs::path(request.words[0]).filename().string(), " ",
+  return absl::AbortedError(absl::StrCat(fs::path(request_.words[0]).filename().string(), " ",
                                          problem, words.empty() ? "" : ": ", words));
 }
 
-}  // namespace
-
-absl::StatusOr<ChildOutput> RunChild(const ChildRequest& request) {
-  const auto log = [&](const auto&... parts) {
-    if (!request.log.empty()) (std::ofstream(request.log, std::ios::app) << ... << parts);
-  };
-  log("$ ", absl::StrJoin(request.words, " "), "\n");
+absl::StatusOr<std::optional<ChildOutput>> Child::TakeTurn() {
+  absl::Status status;
+  if (pid_ > 0) {
+    kill(-pid_, SIGCONT);
+  } else {
+    status = Begin();
+  }
   ChildOutput output;
-  absl::Status status = Execute(request, output);
-  log(output.err, output.out, status.message(), "\n");
+  if (status.ok()) {
+    const std::optional<std::string> problem = Watch();
+    if (!problem) return std::nullopt;
+    status = End(*problem, output);
+  }
+  AddToLog(request_, output.err, output.out, status.message(), "\n");
   if (!status.ok()) return status;
   return output;
+}
+
+absl::StatusOr<ChildOutput> RunChild(const ChildRequest& request) {
+  Child child(request);
+  while (true) {
+    ASSIGN_OR_RETURN(std::optional<ChildOutput> output, child.TakeTurn());
+    if (output) return *std::move(output);
+  }
 }
 
 std::string LastLine(std::string_view text) {

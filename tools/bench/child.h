@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,6 +21,7 @@ struct ChildRequest {
   int64_t memory_limit = 0;  // On the resident bytes of all its processes. Zero for none.
   std::string log;           // A file to which its command line and output are added.
   bool secret = false;       // Discards its output, which may show a credential.
+  bool takes_turns = false;  // It may stop itself with SIGSTOP, which then ends its turn.
 };
 
 struct ChildOutput {
@@ -28,8 +31,33 @@ struct ChildOutput {
   int64_t peak_rss_bytes = 0;  // Of its largest process.
 };
 
-// Anything but exit status 0 within the limits is an error, which quotes the child's last words.
-// Its whole process group ends with it, and also if a signal ends us. One thread at a time.
+// Its whole process group ends with it or with this object, and also if a signal ends us. One
+// thread at a time may use children.
+class Child {
+ public:
+  explicit Child(ChildRequest request) : request_(std::move(request)) {}
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  // Starts or continues it, and waits. Gives nothing if it has only stopped. Anything but exit
+  // status 0 within the limits is an error, which quotes its last words. Only its turns count as
+  // its time.
+  absl::StatusOr<std::optional<ChildOutput>> TakeTurn();
+
+ private:
+  absl::Status Begin();
+  // Nothing if it has stopped. Otherwise the limit that it broke, if any.
+  std::optional<std::string> Watch();
+  absl::Status End(std::string problem, ChildOutput& output);
+
+  ChildRequest request_;
+  int out_ = -1, err_ = -1;
+  int pid_ = 0;  // Until it is reaped.
+  double seconds_ = 0;
+};
+
+// All its turns in a row.
 absl::StatusOr<ChildOutput> RunChild(const ChildRequest& request);
 
 // The last line that is not blank, without the space around it.

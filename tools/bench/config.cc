@@ -36,7 +36,7 @@ Keys SettingsAnd(const Keys& more) {
                "device",    "dims",          "repeat",       "iterations", "seconds",
                "warmup",    "timeout",       "tolerance",    "seed",       "threads",
                "batch",     "memory_budget", "memory_limit", "precompile", "batch_search",
-               "max_batch", "train",         "max_dims"};
+               "max_batch", "train",         "max_dims",     "turns"};
   keys.insert(keys.begin(), more.begin(), more.end());
   return keys;
 }
@@ -220,6 +220,7 @@ class ConfigParser {
       if (key == "device") test.device = yaml_.Name(field);
       if (key == "repeat") test.repeat = yaml_.Integer(field, 1, kMaxCount);
       if (key == "iterations") test.iterations = yaml_.Integer(field, 1, kMaxCount / 10);
+      if (key == "turns") test.turns = yaml_.Integer(field, 1, kMaxCount / 10);
       if (key == "seconds") test.seconds = yaml_.Seconds(field);
       if (key == "warmup") test.warmup = yaml_.Seconds(field);
       if (key == "timeout") test.timeout = yaml_.Seconds(field);

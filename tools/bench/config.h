@@ -57,6 +57,7 @@ struct BenchTest {
   DimValues max_dims;
   int64_t repeat = 3;
   int64_t iterations = 1000;
+  int64_t turns = 1;
   double seconds = 1;
   double warmup = 0.25;
   double timeout = 600;

@@ -43,6 +43,7 @@ TextMap Parameters(const BenchTest& test, const BenchJob& job) {
                         {"batch", absl::StrCat(std::max<int64_t>(job.batch, 1))},
                         {"memory_budget", absl::StrCat(test.memory_budget)},
                         {"iterations", absl::StrCat(test.iterations)},
+                        {"turns", absl::StrCat(test.turns)},
                         {"seconds", absl::StrCat(test.seconds)},
                         {"warmup", absl::StrCat(test.warmup)}};
   if (test.train) {
@@ -90,6 +91,7 @@ Words ThimbleRun(const std::string& thimble, const BenchTest& test, const BenchJ
                 absl::StrCat("--threads=", ThreadsOf(test)),
                 absl::StrCat("--repeat=", test.iterations), absl::StrCat("--warmup=", test.warmup),
                 absl::StrCat("--time-limit=", test.seconds), "--json"});
+  if (test.turns > 1) words.push_back(absl::StrCat("--turns=", test.turns));
   return words;
 }
 
@@ -159,8 +161,8 @@ absl::StatusOr<Words> BenchLauncher::Adapter(const BenchTest& test, const std::s
   return Words{python, absl::StrCat(folder, "/", framework.adapter, "_adapter.py"), verb};
 }
 
-absl::StatusOr<ChildOutput> BenchLauncher::Start(const BenchTest& test,
-                                                 ChildRequest request) const {
+absl::StatusOr<ChildRequest> BenchLauncher::Complete(const BenchTest& test,
+                                                     ChildRequest request) const {
   ASSIGN_OR_RETURN(request.log, workspace_.Log(test.framework, test.name));
   request.folder = Folder(test);
   for (const auto& [name, value] : test.environment) request.environment[name] = value;
@@ -173,7 +175,13 @@ absl::StatusOr<ChildOutput> BenchLauncher::Start(const BenchTest& test,
     if (rest != nullptr && *rest != '\0') path.emplace_back(rest);
     request.environment["PYTHONPATH"] = absl::StrJoin(path, ":");
   }
-  return RunChild(request);
+  return request;
+}
+
+absl::StatusOr<ChildOutput> BenchLauncher::Start(const BenchTest& test,
+                                                 ChildRequest request) const {
+  ASSIGN_OR_RETURN(const ChildRequest whole, Complete(test, std::move(request)));
+  return RunChild(whole);
 }
 
 absl::StatusOr<FrameworkVersion> BenchLauncher::Version(const BenchTest& test) {
@@ -250,11 +258,13 @@ absl::Status BenchLauncher::Precompile(const BenchTest& test, const BenchJob& jo
   return WithContext(Start(test, std::move(request)).status(), "cannot precompile");
 }
 
-absl::StatusOr<ProcessSample> BenchLauncher::Measure(const BenchTest& test, const BenchJob& job) {
+absl::StatusOr<ChildRequest> BenchLauncher::Measurement(const BenchTest& test,
+                                                        const BenchJob& job) {
   const TextMap parameters = Parameters(test, job);
   ChildRequest request = {.environment = AsEnvironment(parameters),
                           .timeout = test.timeout,
-                          .memory_limit = test.memory_limit};
+                          .memory_limit = test.memory_limit,
+                          .takes_turns = test.turns > 1};
   if (!test.command.empty()) {
     TextMap placeholders;
     for (const auto& [name, value] : parameters) placeholders["{" + name + "}"] = value;
@@ -266,7 +276,11 @@ absl::StatusOr<ProcessSample> BenchLauncher::Measure(const BenchTest& test, cons
   } else {
     ASSIGN_OR_RETURN(request.words, Adapter(test, test.train ? "train" : "measure"));
   }
-  ASSIGN_OR_RETURN(const ChildOutput output, Start(test, std::move(request)));
+  return Complete(test, std::move(request));
+}
+
+absl::StatusOr<ProcessSample> ReadSample(const BenchTest& test, const BenchJob& job,
+                                         const ChildOutput& output) {
   const auto parse = test.train ? ParseTrainingSample : ParseProcessSample;
   ASSIGN_OR_RETURN(ProcessSample sample, parse(LastLine(output.out)));
   if (test.train) RETURN_IF_ERROR(WriteFirstLosses(job.outputs, sample.losses));

@@ -56,7 +56,8 @@ class BenchLauncher {
   // Has a built-in framework leave its compiled form of the model in `job.cache`.
   absl::Status Precompile(const BenchTest& test, const BenchJob& job);
 
-  absl::StatusOr<ProcessSample> Measure(const BenchTest& test, const BenchJob& job);
+  // The process that measures, whose output is for ReadSample.
+  absl::StatusOr<ChildRequest> Measurement(const BenchTest& test, const BenchJob& job);
 
  private:
   absl::StatusOr<FrameworkVersion> Probe(const BenchTest& test);
@@ -64,6 +65,8 @@ class BenchLauncher {
   std::vector<std::string> Resolve(const BenchTest& test, std::vector<std::string> words) const;
   std::string ThimbleOf(const BenchTest& test) const;
   absl::StatusOr<std::vector<std::string>> Adapter(const BenchTest& test, const std::string& verb);
+  // Adds the test's log, folder and environment.
+  absl::StatusOr<ChildRequest> Complete(const BenchTest& test, ChildRequest request) const;
   absl::StatusOr<ChildOutput> Start(const BenchTest& test, ChildRequest request) const;
 
   const BenchConfig& config_;
@@ -73,5 +76,9 @@ class BenchLauncher {
   std::map<std::string, absl::StatusOr<FrameworkVersion>> versions_;
   bool adapters_written_ = false;
 };
+
+// For a training test, it also writes the answer to `job.outputs`.
+absl::StatusOr<ProcessSample> ReadSample(const BenchTest& test, const BenchJob& job,
+                                         const ChildOutput& output);
 
 }  // namespace thimble

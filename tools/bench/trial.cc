@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <memory>
 
 #include "ir/status.h"
 #include "tools/bench/answers.h"
@@ -24,13 +25,16 @@ class Contender {
         workspace_(workspace),
         folder_(std::move(folder)) {}
 
-  bool WantsTurn() const {
+  bool is_stopped() const { return child_ != nullptr; }
+  bool WantsProcess() const {
     return result_.ok() && !result_.stored &&
            std::ssize(samples_) < (test_.batch_search ? 1 : test_.repeat);
   }
 
+  // Continues its process, or starts one.
   void TakeTurn() {
-    absl::Status status = test_.batch_search ? SearchBatch() : RunProcess(test_.batch);
+    absl::Status status = test_.batch_search ? SearchBatch() : Advance(test_.batch);
+    if (is_stopped()) return;
     if (status.ok()) status = KeepOutputs();
     Fail(status);
   }
@@ -69,13 +73,30 @@ class Contender {
     return absl::OkStatus();
   }
 
-  absl::Status RunProcess(int64_t batch) {
+  absl::Status Advance(int64_t batch) {
     if (!job_ || job_->batch != batch) {
       RETURN_IF_ERROR(Prepare(batch));
       if (test_.precompile) RETURN_IF_ERROR(launcher_.Precompile(test_, *job_));
     }
-    ASSIGN_OR_RETURN(ProcessSample sample, launcher_.Measure(test_, *job_));
+    std::unique_ptr<Child> child = std::move(child_);
+    if (child == nullptr) {
+      ASSIGN_OR_RETURN(ChildRequest request, launcher_.Measurement(test_, *job_));
+      child = std::make_unique<Child>(std::move(request));
+    }
+    ASSIGN_OR_RETURN(const std::optional<ChildOutput> output, child->TakeTurn());
+    if (!output) {
+      child_ = std::move(child);
+      return absl::OkStatus();
+    }
+    ASSIGN_OR_RETURN(ProcessSample sample, ReadSample(test_, *job_, *output));
     samples_.push_back(std::move(sample));
+    return absl::OkStatus();
+  }
+
+  absl::Status RunProcess(int64_t batch) {
+    do {
+      RETURN_IF_ERROR(Advance(batch));
+    } while (is_stopped());
     return absl::OkStatus();
   }
 
@@ -126,6 +147,7 @@ class Contender {
   const BenchWorkspace& workspace_;
   std::string folder_;
   std::optional<BenchJob> job_;
+  std::unique_ptr<Child> child_;  // Between its turns.
   std::vector<ProcessSample> samples_;
 };
 
@@ -139,13 +161,18 @@ void RunTrials(absl::Span<BenchTrial> trials, BenchLauncher& launcher,
                             absl::StrCat(workspace.scratch(), "/", contenders.size()));
   }
   // Stored answers are judged even if nothing runs, since other tests may have answered meanwhile.
-  for (size_t round = 0; round == 0 || std::ranges::any_of(contenders, &Contender::WantsTurn);
+  for (size_t round = 0; round == 0 || std::ranges::any_of(contenders, &Contender::WantsProcess);
        ++round) {
     // Each round starts with another, so that none always follows the same one.
-    for (size_t i = 0; i < contenders.size(); ++i) {
-      Contender& contender = contenders[(round + i) % contenders.size()];
-      if (contender.WantsTurn()) contender.TakeTurn();
-    }
+    const auto give_turns = [&](bool (Contender::*wants)() const) {
+      for (size_t i = 0; i < contenders.size(); ++i) {
+        Contender& contender = contenders[(round + i) % contenders.size()];
+        if ((contender.*wants)()) contender.TakeTurn();
+      }
+    };
+    give_turns(&Contender::WantsProcess);
+    while (std::ranges::any_of(contenders, &Contender::is_stopped))
+      give_turns(&Contender::is_stopped);
     for (Contender& contender : contenders) contender.Judge();
   }
   for (Contender& contender : contenders) contender.Finish();

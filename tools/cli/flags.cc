@@ -178,6 +178,9 @@ void DescribeRun(CLI::App& command, RunRequest& run, const std::string& model_he
              [&run](double seconds) { run.warmup = seconds; });
   AddSeconds(command, "--time-limit", "End the repeats early once they have taken this long",
              [&run](double seconds) { run.time_limit = seconds; });
+  AddNumber(command, "--turns", run.turns, 1, kMaxRepeats,
+            "For a harness: split the time limit into N, and wait for SIGCONT before each");
+  command.get_option("--turns")->needs("--time-limit");
   command.add_flag("--profile", run.profile,
                    "List each step with its ONNX nodes, time and GFLOP/s");
   AddDump(command, run.dump);

@@ -1,7 +1,9 @@
 #include "tools/cli/run.h"
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
+#include <limits>
 
 #include "exporter/paths.h"
 #include "ir/io/atomic_file.h"
@@ -26,17 +28,22 @@ class TimedRunner {
   absl::StatusOr<Outputs> Run(const TensorMap& named) {
     ASSIGN_OR_RETURN(const auto inputs, OrderInputs(executable_.inputs(), named));
     absl::Span<const Tensor> results;
-    double timed_ms = 0;
+    int turn = 0;
+    double left_ms = 0;  // Of this turn.
     for (int run = 0; run <= request_.repeat; ++run) {
-      if (run == 1 && times_.size() == 1) RETURN_IF_ERROR(WarmUp(inputs));
+      if (run > 0 && left_ms <= 0) {
+        if (turn++ == request_.turns) break;
+        if (request_.turns > 1) std::raise(SIGSTOP);
+        if (request_.turns > 1 || times_.size() == 1) RETURN_IF_ERROR(WarmUp(inputs));
+        left_ms = request_.time_limit.value_or(std::numeric_limits<double>::infinity()) * 1e3 /
+                  request_.turns;
+      }
       // The first run is cold, so it counts only if it is the only one.
       if (times_.size() <= 1) runner_.SetProfiling(request_.profile);
       const double start = ProcessMilliseconds();
       ASSIGN_OR_RETURN(results, runner_.Run(inputs));
       times_.push_back(ProcessMilliseconds() - start);
-      if (run == 0 || !request_.time_limit) continue;
-      timed_ms += times_.back();
-      if (timed_ms >= *request_.time_limit * 1e3) break;
+      left_ms -= times_.back();
     }
     Outputs outputs;
     outputs.reserve(results.size());

@@ -31,6 +31,8 @@ struct RunRequest {
   // In seconds: untimed runs after the first, and an early end to the repeats.
   double warmup = 0;
   std::optional<double> time_limit;
+  // With more than one, the process stops itself before each share of `time_limit`.
+  int turns = 1;
   bool profile = false;
   std::optional<std::string> dump;  // The configuration's file.
 };

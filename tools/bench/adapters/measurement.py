@@ -7,6 +7,7 @@ framework by then, so no time counts the interpreter's start or the imports.
 import itertools
 import json
 import os
+import signal
 import statistics
 import sys
 import zipfile
@@ -103,18 +104,24 @@ def measure(load: Callable[[Test], Run]) -> None:
     outputs = run()
     first = perf_counter()
 
-    deadline = first + float(parameter("warmup"))
-    while perf_counter() < deadline:
-        run()
     samples: list[float] = []
-    deadline = perf_counter() + float(parameter("seconds"))
-    for _ in range(int(parameter("iterations"))):
-        before = perf_counter()
-        outputs = run()
-        after = perf_counter()
-        samples.append((after - before) * 1e3)
-        if after >= deadline:
+    turns, iterations = int(parameter("turns")), int(parameter("iterations"))
+    for _ in range(turns):
+        if len(samples) == iterations:
             break
+        if turns > 1:
+            os.kill(os.getpid(), signal.SIGSTOP)
+        deadline = perf_counter() + float(parameter("warmup"))
+        while perf_counter() < deadline:
+            run()
+        deadline = perf_counter() + float(parameter("seconds")) / turns
+        while len(samples) < iterations:
+            before = perf_counter()
+            outputs = run()
+            after = perf_counter()
+            samples.append((after - before) * 1e3)
+            if after >= deadline:
+                break
 
     save_outputs(test.output_names, outputs)
     report = {

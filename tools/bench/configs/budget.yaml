@@ -10,11 +10,13 @@ variables:
   THREADS: 2
   REPEAT: 3
   SECONDS: 2
+  TURNS: 10
 defaults:
   threads: ${THREADS}
   repeat: ${REPEAT}
   seconds: ${SECONDS}
-  warmup: 0.2
+  turns: ${TURNS}
+  warmup: 0.02
 frameworks:
   budgeted: {adapter: thimble}
   unbudgeted: {adapter: thimble}

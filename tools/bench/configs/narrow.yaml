@@ -7,11 +7,13 @@ variables:
   THREADS: 2
   REPEAT: 3
   SECONDS: 1
+  TURNS: 20
 defaults:
   threads: ${THREADS}
   repeat: ${REPEAT}
   seconds: ${SECONDS}
-  warmup: 0.2
+  turns: ${TURNS}
+  warmup: 0.02
   # tools/models/check_narrow.py holds each model to a tolerance of its own.
   tolerance: 6e-2
 matrix:

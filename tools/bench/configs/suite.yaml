@@ -8,11 +8,13 @@ variables:
   THREADS: 2
   REPEAT: 3
   SECONDS: 1
+  TURNS: 12
 defaults:
   threads: ${THREADS}
   repeat: ${REPEAT}
   seconds: ${SECONDS}
-  warmup: 0.2
+  turns: ${TURNS}
+  warmup: 0.02
 # Thimble is held to 1e-4 of PyTorch. The peers promise no such bound; this still catches 16 bits.
 frameworks:
   onnxruntime: {tolerance: 1e-3}

@@ -8,11 +8,13 @@ variables:
   THREADS: 2
   REPEAT: 3
   SECONDS: 1
+  TURNS: 30
 defaults:
   threads: ${THREADS}
   repeat: ${REPEAT}
   seconds: ${SECONDS}
-  warmup: 0.2
+  turns: ${TURNS}
+  warmup: 0.02
 frameworks:
   symbolic: {adapter: thimble, max_dims: {batch: 16, sequence: 512}}
   fixed: {adapter: thimble}
