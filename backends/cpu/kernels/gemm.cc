@@ -51,6 +51,9 @@ constexpr int64_t kGatheredStride = kGatheredDepth + kPanelWidth;
 // The hardware's prefetch does not follow rows of up to this many floats that are read side by
 // side.
 constexpr int64_t kShortRow = 256;
+// A shallow tile is done before its own place in the result could arrive, so each fetches a later
+// one.
+constexpr int64_t kStripsAhead = 3;
 // The depth loop issues one prefetch for this many steps.
 constexpr int kUnroll = 4;
 
@@ -123,7 +126,8 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock& block, const Pass& pass, int64_t
   HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {
     HWY_UNROLL(16) for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kFloats);
     HWY_UNROLL(16)
-    for (int p = 0; p < kPanels; ++p) hwy::Prefetch(out[r] + column + p * kPanelWidth);
+    for (int p = 0; p < kPanels; ++p)
+      PrefetchToL2(out[r], kStripsAhead * kRows * block.out_stride + column + p * kPanelWidth);
   }
   if (pass.is_last && block.finish.residual != nullptr) {
     HWY_UNROLL(16) for (int r = 0; r < kRows; ++r) {

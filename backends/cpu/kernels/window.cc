@@ -124,6 +124,10 @@ HWY_NOINLINE void FilterStrips(const WindowRow& shared) {
         HWY_UNROLL(16)
         for (int i = 0; i < kPixels * kLanes; i += kPanelWidth) PrefetchToL2(row.in, ahead + i);
       }
+      // The same for its part of the next row of results.
+      HWY_UNROLL(16) for (int i = 0; i < kStripPixels * kLanes; i += kPanelWidth) {
+        PrefetchToL2(row.out, (row.out_width + x) * row.out_stride + channel * kStripPixels + i);
+      }
       Vector sums[kStripPixels][1];
       HWY_UNROLL(8) for (auto& sum : sums) sum[0] = hn::Zero(kFloats);
       HWY_UNROLL(1) for (int64_t h = 0; h < row.height.count; ++h) {
