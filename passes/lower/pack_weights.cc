@@ -144,6 +144,7 @@ absl::Status PackWeights(const Plan& plan, const Target& target, std::byte* dest
                                               std::min(threads, kMaxPackingThreads));
   // The largest go first, so that the threads end together and their pieces are small by then.
   std::vector<const PlanWeight*> order;
+  order.reserve(plan.weights.size());
   for (const PlanWeight& weight : plan.weights) order.push_back(&weight);
   std::ranges::stable_sort(order, std::greater(), &PlanWeight::bytes);
   std::vector<absl::Status> results(order.size());
