@@ -28,7 +28,7 @@ constexpr int kHalfPanel = std::max(kPanelVectors / 2, 1);
 
 // The sums, one row of the panels and a broadcast element must fit the register file.
 #if HWY_TARGET == HWY_AVX3
-// This has 10 loads for 24 multiply-adds, and beats 8 by 32 and 12 by 32 by 4% or more on Zen 4.
+// 10 loads for 24 multiply-adds. On Zen 4, models run 1 to 8% faster than with 8 by 32.
 constexpr int kTileRows = 6;
 constexpr int kTilePanels = 4;
 #elif HWY_TARGET == HWY_SSE2
